@@ -1,0 +1,29 @@
+cmake_minimum_required(VERSION 3.22)
+project(tokenweir VERSION 0.1.0 LANGUAGES CXX)
+
+option(TOKENWEIR_TESTS "Build the unit tests" OFF)
+option(TOKENWEIR_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+include(cmake/dependencies.cmake)
+include(cmake/layers.cmake)
+
+# A layer may use only the layers above it in this list.
+add_subdirectory(src/core)
+add_subdirectory(src/admission)
+add_subdirectory(src/config)
+add_subdirectory(src/tokenizer)
+add_subdirectory(src/protocol)
+add_subdirectory(src/net)
+add_subdirectory(src/store)
+add_subdirectory(src/sim)
+add_subdirectory(src/fake_engine)
+add_subdirectory(src/gateway)
+add_subdirectory(src/admin)
+add_subdirectory(src/cli)
+add_subdirectory(bench)

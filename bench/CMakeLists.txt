@@ -1,0 +1,1 @@
+# Benchmark programs, built only when named as a target.

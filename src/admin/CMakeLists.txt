@@ -1,0 +1,1 @@
+tokenweir_layer(admin tokenweir_gateway Boost::json)

@@ -1,0 +1,1 @@
+tokenweir_layer(admission tokenweir_core)

@@ -1,0 +1,13 @@
+// The subcommands. Each declares its options and returns what to run once they are parsed.
+#pragma once
+
+#include <functional>
+
+#include "cli/options.hpp"
+
+namespace tokenweir::cli {
+
+// Returns the exit status. An exception's message is printed, and gives status 1.
+using Action = std::function<int()>;
+
+}  // namespace tokenweir::cli

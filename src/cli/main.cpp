@@ -1,0 +1,91 @@
+#include <csignal>
+#include <cstdio>
+#include <exception>
+#include <utility>
+#include <vector>
+
+#include <CLI/CLI.hpp>
+
+#include "cli/commands.hpp"
+
+namespace tokenweir::cli {
+
+void Options::required(const std::string& name, std::string& target, const std::string& help) {
+  command_.add_option(name, target, help)->required();
+}
+
+void Options::text(const std::string& name, std::string& target, const std::string& help) {
+  command_.add_option(name, target, help)->capture_default_str();
+}
+
+void Options::texts(const std::string& name, std::vector<std::string>& target, const std::string& help) {
+  command_.add_option(name, target, help);
+}
+
+void Options::integer(const std::string& name, std::int64_t& target, std::int64_t least, std::int64_t most,
+                      const std::string& help) {
+  command_.add_option(name, target, help)
+      ->capture_default_str()
+      ->check(CLI::Range(least, most).description(""));
+}
+
+void Options::number(const std::string& name, double& target, double least, double most,
+                     const std::string& help) {
+  command_.add_option(name, target, help)
+      ->capture_default_str()
+      ->check(CLI::Range(least, most).description(""));
+}
+
+void Options::flag(const std::string& name, bool& target, const std::string& help) {
+  command_.add_flag(name, target, help);
+}
+
+namespace {
+
+struct Command {
+  const char* name;
+  const char* summary;
+  Action (*declare)(Options&);
+};
+
+const std::vector<Command>& commands() {
+  static const std::vector<Command> all{};
+  return all;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app{"A gateway that bounds what each tenant of an LLM API can spend and delay.", "tokenweir"};
+  app.set_version_flag("--version", "tokenweir " TOKENWEIR_VERSION);
+  app.require_subcommand(0, 1);
+  std::vector<std::pair<CLI::App*, Action>> actions;
+  for (const Command& command : commands()) {
+    CLI::App* subcommand = app.add_subcommand(command.name, command.summary);
+    Options options{*subcommand};
+    actions.emplace_back(subcommand, command.declare(options));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  }
+  for (const auto& [subcommand, action] : actions) {
+    if (subcommand->parsed()) return action();
+  }
+  std::fputs(app.help().c_str(), stderr);
+  return 2;
+}
+
+}  // namespace
+}  // namespace tokenweir::cli
+
+int main(int argc, char** argv) {
+  // A closed socket or a file at its size limit is an error to handle, not a reason to die.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return tokenweir::cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "tokenweir: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,63 @@
+// Network addresses as plain values; nothing here opens a socket.
+#pragma once
+
+#include <array>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace tokenweir {
+
+// IPv4 is kept in its IPv6-mapped form.
+struct IpAddress {
+  std::array<std::uint8_t, 16> bytes{};
+
+  static std::optional<IpAddress> parse(std::string_view text);
+
+  auto operator<=>(const IpAddress&) const = default;
+  bool is_v4() const;
+  std::string text() const;
+  // What per-address limits count under: one subscriber has a whole IPv6 /64.
+  IpAddress subscriber() const;
+};
+
+struct Network {
+  IpAddress first;
+  int prefix_bits = 128;  // Of the IPv6 form.
+
+  // "10.0.0.0/8", or a single address.
+  static std::optional<Network> parse(std::string_view text);
+
+  bool contains(const IpAddress& address) const;
+  std::string text() const;
+};
+
+struct Endpoint {
+  IpAddress address;
+  std::uint16_t port = 0;  // To listen on, 0 takes any free port.
+
+  // "127.0.0.1:8080", "[::]:8080" or "localhost:8080".
+  static std::optional<Endpoint> parse(std::string_view text);
+
+  bool operator==(const Endpoint&) const = default;
+  std::string text() const;
+};
+
+struct Url {
+  bool tls = false;
+  std::string host;  // Without brackets.
+  std::uint16_t port = 0;
+  std::string path;  // Percent-encoded, with no trailing slash; may be empty.
+
+  // Only http and https, with no credentials, query or fragment.
+  static std::optional<Url> parse(std::string_view text);
+
+  bool operator==(const Url&) const = default;
+  // The value of the Host header.
+  std::string authority() const;
+  std::string text() const;
+};
+
+}  // namespace tokenweir

@@ -1,0 +1,50 @@
+// Appends one flat JSON object to a string, quickly enough to do for every request.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include <fmt/format.h>
+
+#include "core/text.hpp"
+
+namespace tokenweir {
+
+// The string must outlive it. Names are ours, and are not escaped.
+class JsonObject {
+ public:
+  explicit JsonObject(std::string& out) : out_{out} { out_ += '{'; }
+
+  JsonObject& text(std::string_view name, std::string_view value) {
+    append_json_string(start(name), value);
+    return *this;
+  }
+  JsonObject& text_if_any(std::string_view name, std::string_view value) {
+    return value.empty() ? *this : text(name, value);
+  }
+  JsonObject& number(std::string_view name, std::int64_t value) {
+    const fmt::format_int digits{value};
+    return raw(name, {digits.data(), digits.size()});
+  }
+  JsonObject& number_if_any(std::string_view name, std::int64_t value) {
+    return value == 0 ? *this : number(name, value);
+  }
+  JsonObject& flag(std::string_view name, bool value) { return raw(name, value ? "true" : "false"); }
+  // `json` must be a whole JSON value.
+  JsonObject& raw(std::string_view name, std::string_view json) {
+    start(name) += json;
+    return *this;
+  }
+  void close() { out_ += '}'; }
+
+ private:
+  std::string& start(std::string_view name) {
+    out_ += out_.back() == '{' ? "\"" : ",\"";
+    return out_.append(name).append("\":");
+  }
+
+  std::string& out_;
+};
+
+}  // namespace tokenweir

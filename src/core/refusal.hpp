@@ -1,0 +1,58 @@
+// Why a request got no answer, apart from any wire format. Plain values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/time.hpp"
+
+namespace tokenweir {
+
+// Each name is a public `error.code`.
+enum class ErrorCode {
+  invalid_request,
+  context_length_exceeded,
+  request_exceeds_limit,
+  unbounded_request,
+  invalid_api_key,
+  model_not_allowed,
+  model_not_found,
+  not_found,
+  method_not_allowed,
+  request_timeout,
+  request_too_large,
+  unsupported_encoding,
+  rate_limit_exceeded,
+  insufficient_quota,
+  upstream_error,
+  upstream_timeout,
+  server_is_overloaded,
+  store_unavailable,
+};
+
+std::string_view name_of(ErrorCode code);
+int status_of(ErrorCode code);
+
+// `error.limit`. Besides the ledger's meters, `meter` may name a queue, a buffer or an engine's capacity.
+struct LimitName {
+  std::string scope;
+  std::string name;
+  std::string meter;
+  std::string period;  // Empty for a gauge.
+  std::string model;   // The `by_model` filter, if any.
+
+  bool operator==(const LimitName&) const = default;
+  // "tenant:acme:spend/day", for records and reports.
+  std::string text() const;
+};
+
+struct Refusal {
+  ErrorCode code = ErrorCode::invalid_request;
+  std::string message;  // Never holds a secret or a prompt.
+  std::string param;    // The request field at fault, if one is.
+  std::optional<LimitName> limit;
+  std::optional<Duration> retry_after;  // Empty when time cannot cure it.
+};
+
+}  // namespace tokenweir

@@ -1,0 +1,21 @@
+// Keeping users' text as text wherever it is written. Pure functions.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace tokenweir {
+
+// Appends a quoted JSON string. Bytes that are not UTF-8 become U+FFFD.
+void append_json_string(std::string& out, std::string_view text);
+
+// For messages and terminals: valid UTF-8 with no control characters, cut to about `max_bytes`.
+std::string printable(std::string_view text, std::size_t max_bytes = 80);
+
+// A pattern is a name, or a prefix followed by `*`.
+constexpr bool matches_pattern(std::string_view pattern, std::string_view name) {
+  return pattern.ends_with('*') ? name.starts_with(pattern.substr(0, pattern.size() - 1)) : name == pattern;
+}
+
+}  // namespace tokenweir

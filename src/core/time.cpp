@@ -1,0 +1,60 @@
+#include "core/time.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <limits>
+
+#include <absl/time/time.h>
+#include <fmt/compile.h>
+
+namespace tokenweir {
+
+Time utc_now() {
+  static std::atomic<Duration::rep> offset{std::numeric_limits<Duration::rep>::min()};
+  // The system clock is read first, so that a pause between the two reads can't push the offset ahead.
+  const Time system = std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
+  const Duration monotonic = instant_now().time_since_epoch();
+  const Duration::rep seen = (system.time_since_epoch() - monotonic).count();
+  Duration::rep known = offset.load(std::memory_order_relaxed);
+  while (seen > known && !offset.compare_exchange_weak(known, seen, std::memory_order_relaxed)) {
+  }
+  return Time{monotonic + Duration{std::max(seen, known)}};
+}
+
+std::string time_text(Time time) {
+  const auto day = std::chrono::floor<std::chrono::days>(time);
+  const std::chrono::year_month_day date{day};
+  const std::chrono::hh_mm_ss clock{std::chrono::floor<std::chrono::milliseconds>(time - day)};
+  std::string text =
+      fmt::format(FMT_COMPILE("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z"), int{date.year()},
+                  unsigned{date.month()}, unsigned{date.day()}, clock.hours().count(),
+                  clock.minutes().count(), clock.seconds().count(), clock.subseconds().count());
+  if (clock.subseconds() == 0ms) text.erase(text.size() - 5, 4);
+  return text;
+}
+
+std::optional<Time> parse_time(std::string_view text) {
+  for (const char* format : {"%Y-%m-%d%ET%H:%M:%E*S%Ez", "%Y-%m-%d"}) {
+    absl::Time time;
+    if (!absl::ParseTime(format, std::string{text}, &time, nullptr)) continue;
+    constexpr std::int64_t year_10000 = 253'402'300'800;
+    const std::int64_t seconds = absl::ToUnixSeconds(time);
+    if (seconds >= 0 && seconds < year_10000) return Time{Duration{absl::ToUnixMicros(time)}};
+  }
+  return std::nullopt;
+}
+
+std::string duration_text(Duration duration) {
+  const auto total = std::chrono::ceil<std::chrono::milliseconds>(std::max(duration, Duration{})).count();
+  if (total == 0) return "0s";
+  if (total < 1000) return fmt::format(FMT_COMPILE("{}ms"), total);
+  std::string text;
+  if (total >= 3'600'000) text += fmt::format(FMT_COMPILE("{}h"), total / 3'600'000);
+  if (total >= 60'000) text += fmt::format(FMT_COMPILE("{}m"), total / 60'000 % 60);
+  text += fmt::format(FMT_COMPILE("{}.{:03}"), total / 1000 % 60, total % 1000);
+  text.erase(text.find_last_not_of('0') + 1);
+  if (text.back() == '.') text.pop_back();
+  return text += 's';
+}
+
+}  // namespace tokenweir

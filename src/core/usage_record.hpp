@@ -1,0 +1,75 @@
+// What is remembered of one attempt or refusal: never a prompt, an answer or a secret. A plain value.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/time.hpp"
+#include "core/usage.hpp"
+
+namespace tokenweir {
+
+// How a request ended. The names are stored and exported.
+enum class Outcome {
+  completed,
+  refused,         // By the gateway, before any work started.
+  client_left,     // While sending, waiting or being answered.
+  slow_reader,     // Cut off for not reading.
+  limit_stop,      // Cut off for passing its output cap, or for want of another tranche.
+  upstream_error,  // An error status, a broken connection, or an error inside the stream.
+  upstream_timeout,
+  shutdown,   // Still running when the drain ended.
+  recovered,  // Not a request: money that may have been spent when the gateway died.
+};
+
+// What a charge rests on. The names are stored and exported.
+enum class Basis { none, reported, estimated, recovered };
+
+std::string_view name_of(Outcome outcome);
+std::string_view name_of(Basis basis);
+
+struct UsageRecord {
+  Time time;  // When the request arrived.
+  std::string request_id;
+  int attempt = 0;  // How many times it has been sent upstream; 0 if it never was admitted.
+  // How many requests it stands for: a flood of like refusals is stored as one record.
+  std::int64_t count = 1;
+
+  std::string tenant;
+  std::string project;
+  std::string key;  // The key's name.
+  std::string user;
+  std::string_view route;  // Static text, such as "/v1/chat/completions".
+  std::string model;       // As the client named it, if the policy knows it.
+  std::string upstream;
+
+  int status = 0;  // 499 if the client left before one was sent.
+  Outcome outcome = Outcome::completed;
+  std::string_view error_code;  // Static text; empty unless the error was the gateway's own.
+  std::string limit;            // LimitName::text() of the limit that refused or stopped it.
+  std::string shadow_limit;     // Likewise, for a shadow limit that would have refused it.
+
+  bool stream = false;
+  std::int64_t choices = 1;                // Sequences asked for: choices times prompts.
+  Tokens counted_input;                    // The gateway's own best count, known for most refusals too.
+  std::optional<Tokens> requested_output;  // The client's cap for each sequence.
+  Tokens output_cap;                       // The cap that was sent.
+
+  Basis basis = Basis::none;
+  TokenUsage usage;
+  std::int64_t weighted_tokens = 0;
+  NanoUsd held;
+  NanoUsd cost;
+
+  Duration queued{};
+  std::optional<Duration> first_token;  // From arrival, for streams.
+  Duration duration{};
+};
+
+// Appends the record as one JSON object: a line of the access log and of the usage export, less its newline.
+// Empty text and token classes that are zero are left out. `ip` is for the log alone.
+void append_json(std::string& out, const UsageRecord& record, std::string_view ip = {});
+
+}  // namespace tokenweir

@@ -1,0 +1,1 @@
+tokenweir_layer(gateway tokenweir_config tokenweir_protocol tokenweir_net tokenweir_store PkgConfig::prometheus)

@@ -1,0 +1,1 @@
+tokenweir_layer(protocol tokenweir_admission tokenweir_tokenizer simdjson::simdjson)

@@ -1,0 +1,1 @@
+tokenweir_layer(sim tokenweir_config Boost::json)

@@ -1,0 +1,1 @@
+tokenweir_layer(store tokenweir_admission spdlog::spdlog SQLite::SQLite3 Threads::Threads)

@@ -1,0 +1,1 @@
+tokenweir_layer(tokenizer tokenweir_core PkgConfig::utf8proc)
