@@ -1,0 +1,204 @@
+#include "admission/book.hpp"
+
+#include <tuple>
+#include <utility>
+
+namespace tokenweir {
+namespace {
+
+constexpr std::string_view everyone_else = "*";
+
+// Clients choose these names, so their number needs a bound.
+bool is_member(Scope scope) { return scope == Scope::user || scope == Scope::ip; }
+
+// A window runs to its end even if the calendar changes under it, so a new time zone resets nothing.
+bool is_current(const Counter& counter, const Limit& limit, Time now) {
+  const Limit& own = counter.limit();
+  return own.meter == limit.meter && own.period == limit.period && own.shape == limit.shape &&
+         (limit.shape != Shape::window || now < counter.window().end);
+}
+
+auto gravity(const Lack& lack) {
+  const bool incurable = lack.obstacle >= Obstacle::spent && !lack.wait;
+  return std::tuple{lack.obstacle == Obstacle::too_large, incurable, lack.obstacle == Obstacle::spent,
+                    lack.wait.value_or(Duration{})};
+}
+
+}  // namespace
+
+LimitName Entry::name() const {
+  return {.scope = std::string{name_of(owner->scope)},
+          .name = owner->name,
+          .meter = std::string{name_of(counter.limit().meter)},
+          .period = std::string{name_of(counter.limit().period)},
+          .model = owner->model};
+}
+
+// The name goes last because it alone may hold any byte.
+std::string_view Book::key_of(Scope scope, std::string_view tenant, std::string_view name,
+                              std::string_view model) {
+  key_.assign(1, static_cast<char>(scope));
+  key_.append(tenant).append(1, '\0').append(model).append(1, '\0').append(name);
+  return key_;
+}
+
+Book::Account& Book::open_account(const Owner& owner) {
+  const auto [place, is_new] =
+      index_.try_emplace(std::string{key_of(owner.scope, owner.tenant, owner.name, owner.model)});
+  if (is_new) {
+    place->second = accounts_.emplace_back(std::make_unique<Account>(Account{owner})).get();
+    if (is_member(owner.scope)) ++members_[owner.tenant];
+  }
+  return *place->second;
+}
+
+Book::Account& Book::account_of(const Claim& claim) {
+  const LimitSet& set = *claim.set;
+  if (const auto known = index_.find(key_of(set.scope, set.tenant, claim.name, set.model));
+      known != index_.end()) {
+    return *known->second;
+  }
+  const bool crowded = is_member(set.scope) && set.name.empty() && members_[set.tenant] >= max_members_;
+  return open_account({set.scope, set.tenant, std::string{crowded ? everyone_else : claim.name}, set.model});
+}
+
+Entries Book::find(const Claims& claims, Time now) {
+  Entries found;
+  for (const Claim& claim : claims) {
+    if (claim.set->limits.empty()) continue;
+    Account& account = account_of(claim);
+    for (const Limit& limit : claim.set->limits) {
+      auto* entry = std::find_if(account.entries.begin(), account.entries.end(),
+                                 [&](const auto& each) { return is_current(each->counter, limit, now); });
+      if (entry == account.entries.end()) {
+        const Window window =
+            limit.shape == Shape::window ? claim.set->calendar.window_at(limit.period, now) : Window{};
+        entry = &account.entries.emplace_back(
+            std::make_unique<Entry>(Entry{&account.owner, Counter{limit, window, now}}));
+      }
+      (*entry)->counter.advance(limit, now);
+      found.push_back(entry->get());
+    }
+  }
+  return found;
+}
+
+void Book::note_change(Entry& entry) {
+  if (entry.counter.limit().shape != Shape::gauge && !std::exchange(entry.changed, true)) {
+    changed_.push_back(&entry);
+  }
+}
+
+void Book::hold(HoldId id, const Entries& entries, const Demand& demand) {
+  const auto [place, is_new] = holds_.try_emplace(id);
+  if (!is_new) return;
+  place->second = std::make_unique<Held>(Held{entries, demand});
+  for (Entry* entry : entries) {
+    entry->counter.hold(demand.on(entry->counter.limit()));
+    ++entry->pins;
+    note_change(*entry);
+  }
+}
+
+std::optional<Shortage> Book::extend(HoldId id, const Quantities& total, Time now) {
+  const auto place = holds_.find(id);
+  if (place == holds_.end()) return std::nullopt;
+  Held& held = *place->second;
+
+  Demand extra;
+  for (std::size_t index = 0; index < meter_count; ++index) {
+    const auto meter = static_cast<Meter>(index);
+    extra.from_buckets[meter] = std::max<std::int64_t>(0, total[meter] - held.demand.from_buckets[meter]);
+  }
+  for (Entry* entry : held.entries) entry->counter.advance(entry->counter.limit(), now);
+  if (auto shortage = worst_shortage(held.entries, extra)) return shortage;
+
+  for (Entry* entry : held.entries) {
+    entry->counter.hold(extra.on(entry->counter.limit()));
+    note_change(*entry);
+  }
+  for (std::size_t index = 0; index < meter_count; ++index) {
+    held.demand.from_buckets[static_cast<Meter>(index)] += extra.from_buckets[static_cast<Meter>(index)];
+  }
+  return std::nullopt;
+}
+
+Entries Book::settle(HoldId id, const Quantities& used, Time now) {
+  const auto ended = holds_.extract(id);
+  if (!ended) return {};
+  Held& held = *ended.mapped();
+  for (Entry* entry : held.entries) {
+    Counter& counter = entry->counter;
+    counter.advance(counter.limit(), now);
+    counter.settle(held.demand.on(counter.limit()), used[counter.limit().meter]);
+    --entry->pins;
+    note_change(*entry);
+  }
+  return std::move(held.entries);
+}
+
+Entries Book::entries_of(HoldId id) const {
+  const auto place = holds_.find(id);
+  return place == holds_.end() ? Entries{} : place->second->entries;
+}
+
+Entry& Book::restore(const Owner& owner, const Counter& counter) {
+  Account& account = open_account(owner);
+  return *account.entries.emplace_back(std::make_unique<Entry>(Entry{&account.owner, counter}));
+}
+
+std::vector<Entry*> Book::take_changed() {
+  for (Entry* entry : changed_) entry->changed = false;
+  return std::exchange(changed_, {});
+}
+
+void Book::sweep(Time now, std::size_t owners) {
+  for (owners = std::min(owners, accounts_.size()); owners > 0; --owners) {
+    if (sweep_position_ >= accounts_.size()) sweep_position_ = 0;
+    Account& account = *accounts_[sweep_position_];
+    const auto is_forgettable = [&](const auto& entry) {
+      entry->counter.advance(entry->counter.limit(), now);
+      return entry->pins == 0 && !entry->changed && entry->counter.is_idle();
+    };
+    account.entries.erase(std::remove_if(account.entries.begin(), account.entries.end(), is_forgettable),
+                          account.entries.end());
+    if (!account.entries.empty()) {
+      ++sweep_position_;
+      continue;
+    }
+    const Owner& owner = account.owner;
+    if (is_member(owner.scope) && --members_[owner.tenant] == 0) members_.erase(owner.tenant);
+    index_.erase(key_of(owner.scope, owner.tenant, owner.name, owner.model));
+    std::swap(accounts_[sweep_position_], accounts_.back());
+    accounts_.pop_back();
+  }
+}
+
+std::optional<Shortage> worst_shortage(const Entries& entries, const Demand& demand, bool shadow) {
+  std::optional<Shortage> worst;
+  for (Entry* entry : entries) {
+    const Limit& limit = entry->counter.limit();
+    if (limit.shadow != shadow) continue;
+    const std::int64_t wanted = demand.on(limit);
+    const auto lack = entry->counter.lack(wanted);
+    if (lack && (!worst || gravity(*lack) > gravity(worst->lack))) worst = Shortage{entry, wanted, *lack};
+  }
+  return worst;
+}
+
+Rates rates_of(const Entries& entries) {
+  Rates rates;
+  for (const Entry* entry : entries) {
+    const Limit& limit = entry->counter.limit();
+    if (limit.shadow || is_shared(entry->owner->scope)) continue;
+    if (limit.meter != Meter::requests && !counts_tokens(limit.meter)) continue;
+    auto& tightest = limit.meter == Meter::requests ? rates.requests : rates.tokens;
+    const std::int64_t remaining = std::max<std::int64_t>(0, entry->counter.remaining());
+    if (!tightest || Wide{remaining} * tightest->limit < Wide{tightest->remaining} * limit.capacity) {
+      tightest = RateStatus{limit.capacity, remaining, entry->counter.reset_after()};
+    }
+  }
+  return rates;
+}
+
+}  // namespace tokenweir

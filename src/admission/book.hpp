@@ -1,0 +1,134 @@
+// Every counter, and the holds on them. Pure; the caller serialises access and never moves time back.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/inlined_vector.h>
+
+#include "admission/counter.hpp"
+#include "admission/ticket.hpp"
+#include "core/string_map.hpp"
+
+namespace tokenweir {
+
+// Whose counters they are. With a limit's meter, shape and period, this is a counter's identity.
+struct Owner {
+  Scope scope = Scope::global;
+  std::string tenant;
+  std::string name;
+  std::string model;
+
+  bool operator==(const Owner&) const = default;
+};
+
+// A counter with its owner. It stays at one address until Book::sweep forgets it, which never happens while
+// it is pinned or has changes that were not taken.
+struct Entry {
+  const Owner* owner;
+  Counter counter;
+  int pins = 0;          // One for each hold on it, and for anyone else who keeps a pointer to it.
+  bool changed = false;  // Since Book::take_changed last gave it out.
+  // For a store that writes ahead: settled + held up to this much would survive a crash.
+  std::int64_t durable_mark = 0;
+
+  LimitName name() const;
+};
+
+// What a hold takes. The two differ only for a stream that is admitted a tranche at a time.
+struct Demand {
+  Quantities from_buckets;
+  Quantities from_others;
+
+  std::int64_t on(const Limit& limit) const {
+    return (limit.shape == Shape::bucket ? from_buckets : from_others)[limit.meter];
+  }
+};
+
+// An enforced limit that can't give what is asked of it.
+struct Shortage {
+  Entry* entry = nullptr;
+  std::int64_t wanted = 0;
+  Lack lack;
+};
+
+using Entries = absl::InlinedVector<Entry*, 16>;
+
+class Book {
+ public:
+  // How many users and addresses of one tenant may have counters. Those beyond it share one, named "*".
+  static constexpr std::size_t default_max_members = 100'000;
+
+  explicit Book(std::size_t max_members = default_max_members) : max_members_{max_members} {}
+
+  // The current counter of every limit in `claims`, advanced to `now`; one that is new is made.
+  Entries find(const Claims& claims, Time now);
+
+  // Takes `demand` from all of `entries` without asking whether it fits. Ignores an id that is held already.
+  void hold(HoldId id, const Entries& entries, const Demand& demand);
+  // Raises what the hold takes from buckets to `total`, from all of them or, with a shortage, from none.
+  std::optional<Shortage> extend(HoldId id, const Quantities& total, Time now);
+  // Ends a hold in the windows that it was taken from, and returns its entries. Ignores an ended hold.
+  Entries settle(HoldId id, const Quantities& used, Time now);
+
+  // Empty for an ended hold.
+  Entries entries_of(HoldId id) const;
+  std::size_t open_holds() const { return holds_.size(); }
+
+  // Makes a counter that was read back from storage; the caller then charges it what it had used.
+  Entry& restore(const Owner& owner, const Counter& counter);
+  // The buckets and windows that changed since the last call.
+  std::vector<Entry*> take_changed();
+  // Visits every counter, advanced to `now`.
+  template <class Visitor>
+  void for_each(Time now, Visitor visit);
+  // Forgets counters that remember nothing, looking at no more than `owners` owners, in turn.
+  void sweep(Time now, std::size_t owners);
+
+ private:
+  struct Account {
+    Owner owner;
+    absl::InlinedVector<std::unique_ptr<Entry>, 4> entries;
+  };
+  struct Held {
+    Entries entries;
+    Demand demand;
+  };
+
+  std::string_view key_of(Scope scope, std::string_view tenant, std::string_view name,
+                          std::string_view model);
+  Account& account_of(const Claim& claim);
+  Account& open_account(const Owner& owner);
+  void note_change(Entry& entry);
+
+  std::size_t max_members_;
+  std::vector<std::unique_ptr<Account>> accounts_;
+  StringMap<Account*> index_;
+  StringMap<std::size_t> members_;  // By tenant.
+  absl::flat_hash_map<HoldId, std::unique_ptr<Held>> holds_;
+  std::vector<Entry*> changed_;
+  std::size_t sweep_position_ = 0;
+  std::string key_;  // Scratch space.
+};
+
+template <class Visitor>
+void Book::for_each(Time now, Visitor visit) {
+  for (const auto& account : accounts_) {
+    for (const auto& entry : account->entries) {
+      entry->counter.advance(entry->counter.limit(), now);
+      visit(*entry);
+    }
+  }
+}
+
+// The gravest shortage among the enforced limits or, with `shadow`, among the others: one that no wait
+// cures, else the longest wait.
+std::optional<Shortage> worst_shortage(const Entries& entries, const Demand& demand, bool shadow = false);
+
+// The caller's own enforced limits that have the smallest fraction left.
+Rates rates_of(const Entries& entries);
+
+}  // namespace tokenweir

@@ -1,0 +1,40 @@
+// Where days, weeks and months begin. Plain values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include <absl/time/time.h>
+
+#include "core/time.hpp"
+
+namespace tokenweir {
+
+// The names are public and stored. `none` is a gauge's.
+enum class Period { none, s, min, hour, day, week, month, total };
+
+std::string_view name_of(Period period);
+std::optional<Period> period_named(std::string_view name);
+// Requires a period from `s` to `day`.
+Duration length_of(Period period);
+
+// The end of a window that never resets.
+inline constexpr Time never = Time::max();
+
+struct Window {
+  Time start;
+  Time end;
+
+  bool operator==(const Window&) const = default;
+};
+
+struct Calendar {
+  absl::TimeZone zone;  // UTC by default.
+  int billing_day = 1;  // A month that is too short for it starts on its last day.
+
+  // Weeks start on Monday. Requires a period other than `none`.
+  Window window_at(Period period, Time now) const;
+};
+
+}  // namespace tokenweir

@@ -1,0 +1,72 @@
+#include "admission/counter.hpp"
+
+namespace tokenweir {
+namespace {
+
+// Keeps sums of times in range however deep a debt is.
+constexpr Duration longest_wait = 24h * 365 * 100;
+
+}  // namespace
+
+void Counter::advance(const Limit& limit, Time now) {
+  if (now > updated_) {
+    if (deficit_ > 0) deficit_ = std::max<Wide>(0, deficit_ - Wide{(now - updated_).count()} * limit_.amount);
+    updated_ = now;
+  }
+  limit_ = limit;
+}
+
+std::int64_t Counter::used() const {
+  return limit_.shape == Shape::bucket ? divide_up(deficit_, length_of(limit_.period).count()) : settled_;
+}
+
+std::int64_t Counter::remaining() const {
+  return limit_.capacity - used() - (limit_.shape == Shape::bucket ? 0 : held_);
+}
+
+std::optional<Duration> Counter::refill_time(Wide shortfall) const {
+  if (limit_.amount == 0) return std::nullopt;
+  return std::min(Duration{divide_up(shortfall, limit_.amount)}, longest_wait);
+}
+
+std::optional<Duration> Counter::reset_after() const {
+  if (limit_.shape == Shape::bucket) return refill_time(deficit_);
+  if (limit_.shape == Shape::gauge || window_.end == never) return std::nullopt;
+  return window_.end - updated_;
+}
+
+std::optional<Lack> Counter::lack(std::int64_t amount) const {
+  if (amount == 0) return std::nullopt;
+  if (amount > limit_.capacity) return Lack{Obstacle::too_large};
+  if (limit_.shape == Shape::bucket) {
+    const Wide shortfall = deficit_ - Wide{limit_.capacity - amount} * length_of(limit_.period).count();
+    if (shortfall <= 0) return std::nullopt;
+    const auto wait = refill_time(shortfall);
+    return Lack{wait ? Obstacle::refill : Obstacle::spent, wait};
+  }
+  if (settled_ + amount > limit_.capacity) return Lack{Obstacle::spent, reset_after()};
+  if (settled_ + held_ + amount > limit_.capacity) return Lack{Obstacle::busy};
+  return std::nullopt;
+}
+
+void Counter::take_from_bucket(std::int64_t amount) {
+  const Wide scale = length_of(limit_.period).count();
+  deficit_ = std::clamp<Wide>(deficit_ + amount * scale, 0, largest_amount * scale);
+}
+
+void Counter::hold(std::int64_t amount) {
+  held_ += amount;
+  if (limit_.shape == Shape::bucket) take_from_bucket(amount);
+}
+
+void Counter::settle(std::int64_t held, std::int64_t used) {
+  held_ -= held;
+  if (limit_.shape == Shape::bucket) take_from_bucket(used - held);
+  if (limit_.shape == Shape::window) settled_ = saturate(Wide{settled_} + used);
+}
+
+bool Counter::is_idle() const {
+  return held_ == 0 && deficit_ == 0 && (settled_ == 0 || window_.end <= updated_);
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,70 @@
+// What has been used of one limit. Pure; the caller serialises access and never moves time back.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "admission/limit.hpp"
+
+namespace tokenweir {
+
+// Why an amount can't be had now, from the mildest reason to the gravest.
+enum class Obstacle {
+  busy,       // Other requests hold it, and give it back when they end.
+  refill,     // A bucket will have it after a known wait.
+  spent,      // It is gone until the window resets.
+  too_large,  // It is more than the limit can ever give.
+};
+
+struct Lack {
+  Obstacle obstacle = Obstacle::busy;
+  std::optional<Duration> wait;  // Exact; empty if it depends on other requests, or if no wait helps.
+};
+
+// It records use, not what is left, so that a new amount keeps what was used.
+class Counter {
+ public:
+  // `window` matters only to a limit of that shape.
+  Counter(const Limit& limit, Window window, Time now) : limit_{limit}, window_{window}, updated_{now} {}
+
+  const Limit& limit() const { return limit_; }
+  const Window& window() const { return window_; }
+  Time updated() const { return updated_; }
+
+  // Refills a bucket up to `now`, then goes on under `limit`, whose meter, shape and period are this one's.
+  void advance(const Limit& limit, Time now);
+
+  // The rest read and change the counter as of the last advance.
+
+  std::int64_t held() const { return held_; }
+  // A window's settled use. For a bucket, what it lacks of being full, holds included.
+  std::int64_t used() const;
+  // Negative in debt.
+  std::int64_t remaining() const;
+  // Until a bucket is full or a window resets; empty for a gauge or a total.
+  std::optional<Duration> reset_after() const;
+  // Empty if `amount` can be taken. Zero always can, so a free model outlives the money.
+  std::optional<Lack> lack(std::int64_t amount) const;
+
+  void hold(std::int64_t amount);
+  // Use beyond the hold is charged too, and becomes debt.
+  void settle(std::int64_t held, std::int64_t used);
+  // Adds use that no hold covered, such as what was read back from storage.
+  void charge(std::int64_t used) { settle(0, used); }
+
+  // True if it is as good as new, or its window is over, so that forgetting it loses nothing.
+  bool is_idle() const;
+
+ private:
+  void take_from_bucket(std::int64_t amount);
+  std::optional<Duration> refill_time(Wide shortfall) const;
+
+  Limit limit_;
+  Window window_;
+  Time updated_;
+  std::int64_t held_ = 0;
+  std::int64_t settled_ = 0;  // A window's.
+  Wide deficit_ = 0;          // A bucket's, times its period in microseconds, so that refills are exact.
+};
+
+}  // namespace tokenweir

@@ -1,0 +1,73 @@
+#include "admission/explain.hpp"
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+
+namespace tokenweir {
+namespace {
+
+// "the spend limit of $50.00/day for tenant "acme" on large". A shared limit's size is not a tenant's to
+// know.
+std::string describe(const Entry& entry) {
+  const Owner& owner = *entry.owner;
+  const Limit& limit = entry.counter.limit();
+  std::string text = fmt::format("the {} limit", name_of(limit.meter));
+  if (!is_shared(owner.scope)) text += fmt::format(" of {}", limit.text());
+  if (owner.scope == Scope::global) return text + " for the whole platform";
+  if (owner.scope == Scope::user && owner.name.empty()) {
+    text += " for requests that name no user";
+  } else {
+    text += fmt::format(" for {} \"{}\"", name_of(owner.scope), printable(owner.name));
+  }
+  return owner.model.empty() ? text : text + " on " + owner.model;
+}
+
+std::string figures(const Shortage& shortage) {
+  const Counter& counter = shortage.entry->counter;
+  const auto text = [&](std::int64_t amount) { return amount_text(counter.limit().meter, amount); };
+  if (is_shared(shortage.entry->owner->scope)) return "";
+  switch (counter.limit().shape) {
+    case Shape::bucket:
+      return fmt::format(": {} left, and this request needs {}",
+                         text(std::max<std::int64_t>(0, counter.remaining())), text(shortage.wanted));
+    case Shape::window:
+      return fmt::format(": {} spent, {} reserved by running requests, and this request needs up to {}",
+                         text(counter.used()), text(counter.held()), text(shortage.wanted));
+    case Shape::gauge:
+      return fmt::format(": {} running", counter.held());
+  }
+  return "";
+}
+
+}  // namespace
+
+Refusal explain(const Shortage& shortage, Duration until_a_hold_ends) {
+  const Entry& entry = *shortage.entry;
+  const Limit& limit = entry.counter.limit();
+  Refusal refusal{.limit = entry.name(), .retry_after = shortage.lack.wait};
+
+  if (shortage.lack.obstacle == Obstacle::too_large) {
+    refusal.code = ErrorCode::request_exceeds_limit;
+    refusal.message = fmt::format("This request needs up to {}, and {} never gives more than {} at once.",
+                                  amount_text(limit.meter, shortage.wanted), describe(entry),
+                                  amount_text(limit.meter, limit.capacity));
+    if (limit.capacity > 0) refusal.message += " Send less input, or ask for less output with max_tokens.";
+  } else if (shortage.lack.obstacle == Obstacle::spent) {
+    refusal.code = ErrorCode::insufficient_quota;
+    refusal.message = fmt::format("You have reached {}{}. ", describe(entry), figures(shortage));
+    refusal.message += refusal.retry_after
+                           ? fmt::format("It resets at {}.", time_text(entry.counter.window().end))
+                           : "It does not reset.";
+  } else {
+    refusal.code =
+        is_shared(entry.owner->scope) ? ErrorCode::server_is_overloaded : ErrorCode::rate_limit_exceeded;
+    if (!refusal.retry_after) refusal.retry_after = until_a_hold_ends;
+    // Codex reads its delay from this phrase.
+    refusal.message = fmt::format("You have reached {}{}. Please try again in {}.", describe(entry),
+                                  figures(shortage), duration_text(*refusal.retry_after));
+  }
+  return refusal;
+}
+
+}  // namespace tokenweir

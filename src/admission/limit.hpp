@@ -1,0 +1,101 @@
+// A limit is a scope, a meter and a shape. Plain values.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <absl/container/inlined_vector.h>
+
+#include "admission/calendar.hpp"
+#include "core/usage.hpp"
+
+namespace tokenweir {
+
+// The names of these three are public and stored; their numbers are not.
+enum class Scope { global, tier, upstream, long_context, model, tenant, project, key, user, ip };
+enum class Meter {
+  requests,
+  input_tokens,
+  uncached_input_tokens,
+  output_tokens,
+  tokens,
+  weighted_tokens,
+  spend,
+  concurrency,
+};
+enum class Shape { bucket, window, gauge };
+
+inline constexpr std::size_t meter_count = static_cast<std::size_t>(Meter::concurrency) + 1;
+
+std::string_view name_of(Scope scope);
+std::string_view name_of(Meter meter);
+std::string_view name_of(Shape shape);
+std::optional<Scope> scope_named(std::string_view name);
+std::optional<Meter> meter_named(std::string_view name);
+std::optional<Shape> shape_named(std::string_view name);
+
+// A shared limit is the platform's; the others are a tenant's own.
+constexpr bool is_shared(Scope scope) { return scope < Scope::tenant; }
+constexpr bool counts_tokens(Meter meter) { return meter > Meter::requests && meter < Meter::spend; }
+
+// "120000", or "$0.50" for spend.
+std::string amount_text(Meter meter, std::int64_t amount);
+
+struct Limit {
+  Meter meter = Meter::requests;
+  Shape shape = Shape::bucket;
+  Period period = Period::none;
+  std::int64_t amount = 0;    // For each period, in the meter's unit: nano-USD for spend.
+  std::int64_t capacity = 0;  // The most it can give at once: a bucket's burst, otherwise `amount`.
+  bool shadow = false;        // Counted and reported, but refuses nothing.
+
+  bool operator==(const Limit&) const = default;
+  // "60/min", "$50.00/day", "8".
+  std::string text() const;
+};
+
+// The limits that one owner has. No two have the same meter and period.
+struct LimitSet {
+  Scope scope = Scope::global;
+  std::string tenant;  // Empty if shared.
+  std::string name;    // Empty for `global`, and for a set that each user or address has a copy of.
+  std::string model;   // The `by_model` name or pattern; empty for all models.
+  std::vector<Limit> limits;
+  Calendar calendar;
+};
+
+// Limits that apply to a request. It views the set and the name, and owns neither.
+struct Claim {
+  const LimitSet* set = nullptr;
+  std::string_view name;  // Whose counters: the set's own name, or the user or address.
+};
+
+using Claims = absl::InlinedVector<Claim, 12>;
+
+// A reading of every meter.
+class Quantities {
+ public:
+  std::int64_t operator[](Meter meter) const { return values_[static_cast<std::size_t>(meter)]; }
+  std::int64_t& operator[](Meter meter) { return values_[static_cast<std::size_t>(meter)]; }
+  bool operator==(const Quantities&) const = default;
+
+ private:
+  std::array<std::int64_t, meter_count> values_{};
+};
+
+struct Weights {
+  Ratio model;
+  Ratio output = Ratio::whole(4);
+
+  // model × (input + output weight × output), rounded up.
+  std::int64_t weighted(Tokens input_tokens, Tokens output_tokens) const;
+};
+
+// What one request reads on each meter. `concurrency` reads 1; a gauge forgets it when the hold ends.
+Quantities measure(const TokenUsage& usage, NanoUsd cost, const Weights& weights);
+
+}  // namespace tokenweir

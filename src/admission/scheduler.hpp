@@ -1,0 +1,68 @@
+// The admit step: run, queue or refuse. Pure; the caller serialises access and never moves time back.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "admission/book.hpp"
+
+namespace tokenweir {
+
+// A verdict on a ticket that had been left waiting.
+struct Decision {
+  HoldId id{};
+  Verdict verdict;
+};
+
+using Decisions = std::vector<Decision>;
+
+// How full one replica is.
+struct ReplicaLoad {
+  std::string pool;
+  std::string replica;
+  std::int64_t running = 0;
+  Tokens kv_reserved;
+};
+
+// Any call that can make room appends to `decided` the waiters that were granted or refused as a result.
+// A ticket must stay valid until it is refused, released or settled.
+class Scheduler {
+ public:
+  // The book must outlive the scheduler.
+  explicit Scheduler(Book& book);
+  ~Scheduler();
+
+  // The verdict, or empty if the ticket now waits. Requires an id that is not waiting or held.
+  std::optional<Verdict> submit(const Ticket& ticket, Time now, Decisions& decided);
+  // Refuses a caller that has no request credit among `claims`, before its body is read. Takes nothing.
+  std::optional<Verdict> check_credit(const Claims& claims, Time now);
+
+  // Raises the output that a hold takes from token buckets to `output_total`; the refusal if it can't.
+  std::optional<Refusal> extend(HoldId id, Tokens output_total, Time now);
+  // Tells how much output a running request has produced, so that its KV reservation can grow.
+  void note_output(HoldId id, Tokens output_so_far, Time now);
+
+  // Ends a hold and frees its capacity. Ignores an id that is not held.
+  void settle(HoldId id, const Quantities& used, Time now, Decisions& decided);
+  // Forgets a ticket that is waiting, or was granted but never sent, as if it had not come.
+  void release(HoldId id, Time now, Decisions& decided);
+
+  // Takes in an engine's own metrics. They are trusted for a few seconds, and then the static limits apply.
+  void observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now,
+               Decisions& decided);
+
+  // When `wake` must next be called: a refill or a deadline. Empty if nothing waits.
+  std::optional<Time> next_wake() const;
+  void wake(Time now, Decisions& decided);
+
+  std::size_t waiting() const;
+  std::vector<ReplicaLoad> loads() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tokenweir

@@ -1,0 +1,39 @@
+// The settle step: from how an attempt ended to what it is charged. Pure.
+#pragma once
+
+#include <optional>
+
+#include "admission/bound.hpp"
+#include "core/usage_record.hpp"
+
+namespace tokenweir {
+
+enum class Ending {
+  no_work,   // Never sent, or plainly refused by the upstream.
+  finished,  // The upstream ended its answer.
+  cut,       // A stream was ended early, by either side.
+  unknown,   // The upstream may have done any part of the work, and may still be at it.
+};
+
+// What the gateway saw of an attempt.
+struct Observed {
+  Ending ending = Ending::unknown;
+  std::optional<TokenUsage> reported;  // The upstream's final account, if it gave one.
+  Tokens output_seen;
+  Duration since_sent{};
+  Duration since_drained{};     // How long output may have been piling up unread.
+  bool engine_cancels = false;  // The upstream stops any work, streamed or not, once we hang up.
+};
+
+struct Charge {
+  TokenUsage usage;
+  NanoUsd cost;
+  Basis basis = Basis::none;
+};
+
+Charge charge_for(const Observed& observed, const Bound& bound, const ModelTerms& model);
+
+// What an error status says about the work behind it.
+Ending ending_of_error(int status);
+
+}  // namespace tokenweir

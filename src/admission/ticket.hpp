@@ -1,0 +1,110 @@
+// What is asked of admission, and what it answers. Plain values.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "admission/bound.hpp"
+
+namespace tokenweir {
+
+// Made by the caller, and never used twice, so that each operation on a hold is safe to repeat.
+enum class HoldId : std::uint64_t {};
+
+enum class KvReserve { expected, ceiling };
+
+struct LongContextLane {
+  Tokens above{32000};
+  Ratio share = Ratio::percent(25);
+
+  bool operator==(const LongContextLane&) const = default;
+};
+
+// What one replica of an engine can hold at once. What is left out does not apply.
+struct Capacity {
+  std::optional<std::int64_t> slots;
+  std::optional<Tokens> kv_tokens;
+  KvReserve kv_reserve = KvReserve::expected;
+  Ratio headroom = Ratio::percent(10);
+  std::optional<LongContextLane> long_context;
+
+  bool operator==(const Capacity&) const = default;
+};
+
+// An upstream, as admission sees it.
+struct Pool {
+  struct Replica {
+    std::string id;  // Its URL, so that work running on it is still counted after a reload.
+    Capacity capacity;
+
+    bool operator==(const Replica&) const = default;
+  };
+
+  std::string name;
+  std::vector<Replica> replicas;  // At least one.
+};
+
+// One reading of an engine's own metrics. What it does not export is left out.
+struct EngineReport {
+  std::optional<double> kv_use;  // From 0 to 1.
+  std::optional<std::int64_t> running;
+  std::optional<std::int64_t> waiting;
+  std::optional<std::int64_t> preemptions;  // Since the engine started.
+};
+
+struct QueueRules {
+  std::int64_t depth = 100;
+  Duration wait = 30s;
+
+  bool operator==(const QueueRules&) const = default;
+};
+
+// A request for a hold. It views the policy and the caller's strings, which must outlive the hold.
+struct Ticket {
+  HoldId id{};
+  std::string_view tenant;
+  std::string_view key;
+  Ratio tenant_weight;
+  bool background = false;
+  QueueRules queue;
+
+  Claims claims;
+  const Pool* pool = nullptr;
+  Bound bound;
+  Weights weights;
+  // Whether the caller will see output as it is generated, and report it to Ledger::note_output.
+  bool output_visible = false;
+  // If set, token buckets hold this much output at a time, over all sequences, in place of the ceiling.
+  std::optional<Tokens> tranche;
+};
+
+// One of the caller's own limits, for the x-ratelimit headers.
+struct RateStatus {
+  std::int64_t limit = 0;
+  std::int64_t remaining = 0;
+  std::optional<Duration> reset_after;
+};
+
+// Of each kind, the limit with the smallest fraction left.
+struct Rates {
+  std::optional<RateStatus> requests;
+  std::optional<RateStatus> tokens;
+};
+
+struct Grant {
+  std::size_t replica = 0;  // An index into the ticket's pool.
+  Duration waited{};
+  Tokens output_held;                     // The ceiling, or the first tranche.
+  std::optional<LimitName> shadow_limit;  // A shadow limit that would have refused it.
+};
+
+struct Verdict {
+  std::variant<Grant, Refusal> answer;
+  Rates rates;  // After the hold was taken, or as they stood at the refusal.
+};
+
+}  // namespace tokenweir

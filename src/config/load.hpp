@@ -1,0 +1,46 @@
+// Reads a configuration file into a policy, or says what is wrong with it. Thread-safe.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "config/policy.hpp"
+
+namespace tokenweir {
+
+struct Diagnostic {
+  enum class Severity { error, warning };
+
+  Severity severity = Severity::error;
+  std::string file;
+  int line = 0;      // From 1; 0 if it is about the whole file.
+  std::string path;  // "tenants.acme.limits.tokns"
+  std::string message;
+
+  // "tokenweir.yaml:12: error: tenants.acme.limits.tokns: unknown key; did you mean "tokens"?"
+  std::string text() const;
+};
+
+struct LoadedConfig {
+  std::shared_ptr<const Policy> policy;  // Null if there is any error.
+  std::vector<Diagnostic> diagnostics;   // In the order of the file.
+  std::string admin_token;               // In the clear, for commands that call the admin API.
+};
+
+// Gives an environment variable's value, if it is set.
+using Environment = std::function<std::optional<std::string>(const std::string& name)>;
+
+std::optional<std::string> process_environment(const std::string& name);
+
+// Never throws for anything that is wrong with the file.
+LoadedConfig load_config(const std::filesystem::path& file,
+                         const Environment& environment = process_environment);
+// Relative paths in `yaml` are taken from the folder of `file`, which is not read.
+LoadedConfig parse_config(const std::string& yaml, const std::filesystem::path& file,
+                          const Environment& environment = process_environment);
+
+}  // namespace tokenweir

@@ -1,0 +1,51 @@
+#include "config/plan.hpp"
+
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+
+namespace tokenweir {
+
+std::variant<const Model*, Refusal> choose_model(const Policy& policy, const Key& key,
+                                                 std::string_view name) {
+  const Model* model = policy.find_model(name);
+  if (model == nullptr) {
+    return Refusal{
+        .code = ErrorCode::model_not_found,
+        .message = fmt::format("The model \"{}\" does not exist here. GET /v1/models lists those that do.",
+                               printable(name)),
+        .param = "model"};
+  }
+  if (!key.may_use(name)) {
+    return Refusal{.code = ErrorCode::model_not_allowed,
+                   .message = fmt::format("This key may not use the model \"{}\".", printable(name)),
+                   .param = "model"};
+  }
+  return model;
+}
+
+std::variant<Ticket, Refusal> plan_request(const Policy& policy, const Caller& caller, const Model& model,
+                                           std::string_view model_name, const Ask& ask, bool stream) {
+  const Key& key = *caller.key;
+  Ticket ticket{.tenant = key.tenant->name,
+                .key = key.name,
+                .tenant_weight = key.tenant->weight,
+                .background = key.background,
+                .queue = key.queue,
+                .claims = policy.claims_for(caller, model, model_name, ask.input.best),
+                .pool = &model.upstream->pool,
+                .weights = model.terms.weights,
+                .output_visible = stream && !model.terms.reasoning};
+
+  auto bound = bound_request(ask, model.terms, key.rules, ticket.claims);
+  if (auto* refusal = std::get_if<Refusal>(&bound)) return std::move(*refusal);
+  ticket.bound = std::get<Bound>(bound);
+  if (ticket.output_visible && key.output_tranche && *key.output_tranche < ticket.bound.output_cap) {
+    ticket.tranche = *key.output_tranche * ticket.bound.sequences;
+  }
+  return ticket;
+}
+
+}  // namespace tokenweir

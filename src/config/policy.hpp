@@ -1,0 +1,153 @@
+// A validated configuration. It is immutable once loaded, so any thread may read it; a request keeps the
+// policy that it arrived under. Its parts point at each other, so it is never copied.
+#pragma once
+
+#include <deque>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "admission/ticket.hpp"
+#include "core/address.hpp"
+#include "core/secret.hpp"
+#include "core/string_map.hpp"
+
+namespace tokenweir {
+
+struct TlsFiles {
+  std::filesystem::path cert;
+  std::filesystem::path key;
+
+  bool operator==(const TlsFiles&) const = default;
+};
+
+struct ServerSettings {
+  Endpoint listen;
+  std::optional<TlsFiles> tls;
+  std::optional<int> threads;  // Empty for `auto`.
+  std::filesystem::path data_dir;
+  Endpoint admin_listen;
+  std::optional<Digest> admin_token;  // Without one, the admin port stays closed.
+  std::string access_log = "stdout";  // "stdout", "off", or an absolute path.
+  Duration drain_timeout = 30s;
+};
+
+struct EdgeSettings {
+  Bytes max_body = mebibytes(32);
+  Bytes max_answer = mebibytes(128);  // An unstreamed answer, which is read whole.
+  Bytes max_event = mebibytes(16);    // One event of a stream.
+  Bytes max_buffered = mebibytes(1024);
+  Bytes max_buffered_per_tenant = mebibytes(256);
+  std::int64_t max_connections = 50000;
+  Duration header_timeout = 10s;
+  Duration body_timeout = 60s;
+  Duration idle_timeout = 75s;  // Of a client's connection, between requests.
+  Duration slow_reader_timeout = 30s;
+  std::vector<Network> trusted_proxies;
+  std::optional<Limit> requests_per_ip;  // A bucket.
+  std::optional<std::int64_t> connections_per_ip;
+  std::optional<Limit> failed_auth_per_ip = Limit{Meter::requests, Shape::bucket, Period::min, 30, 30};
+};
+
+enum class UpstreamKind { openai, vllm, sglang, llama_cpp, ollama, compatible };
+
+std::string_view name_of(UpstreamKind kind);
+// Whether it is known to stop unstreamed work too when its caller hangs up.
+bool cancels_on_disconnect(UpstreamKind kind);
+
+struct Timeouts {
+  Duration connect = 5s;
+  Duration first_byte = 10min;
+  Duration idle = 5min;
+  Duration total = 30min;
+};
+
+struct Upstream {
+  struct Replica {
+    Url url;
+    std::optional<Url> metrics_url;
+  };
+
+  std::string name;
+  UpstreamKind kind = UpstreamKind::compatible;
+  std::string api_key;            // Empty if it needs none. Safe to put in a header.
+  std::filesystem::path ca_file;  // Empty for the system's certificates.
+  std::string output_cap_field;   // For chat: "max_tokens" or "max_completion_tokens".
+  Timeouts timeouts;
+  std::vector<Replica> replicas;  // In the order of `pool.replicas`.
+  Pool pool;
+  LimitSet limits;
+  // They apply to requests with more input than `long_context_above`.
+  LimitSet long_context_limits;
+  std::optional<Tokens> long_context_above;
+};
+
+struct Model {
+  std::string name;  // May end in `*`.
+  const Upstream* upstream = nullptr;
+  std::string upstream_model;  // Empty to send the client's own name.
+  std::string tokenizer;       // "o200k_base", "cl100k_base" or "estimate".
+  bool priced = false;
+  ModelTerms terms;
+  LimitSet limits;
+};
+
+struct Tenant {
+  std::string name;
+  std::string tier;  // Empty if it has none.
+  Ratio weight;
+  std::string user_header;  // Empty if it has none.
+};
+
+// An API key, with every setting resolved down from its tier, tenant and project.
+struct Key {
+  const Tenant* tenant = nullptr;
+  std::string name;
+  std::string project;          // Empty if it has none.
+  std::string user;             // Likewise.
+  std::optional<Time> expires;  // The first moment at which it no longer works.
+  bool background = false;
+  RequestRules rules;
+  QueueRules queue;
+  std::optional<Tokens> output_tranche;
+
+  // `model` is a name as a client sends it.
+  bool may_use(std::string_view model) const;
+};
+
+// Who a request is from. It views its strings.
+struct Caller {
+  const Key* key = nullptr;
+  std::string_view user;  // Empty if the request names none.
+  std::string_view ip;
+};
+
+struct Policy {
+  Policy() = default;
+  Policy(const Policy&) = delete;
+  Policy& operator=(const Policy&) = delete;
+
+  ServerSettings server;
+  EdgeSettings edge;
+  std::deque<Upstream> upstreams;  // These three are in the order of the file.
+  std::deque<Model> models;
+  std::deque<Tenant> tenants;
+
+  // Each is null if there is no such thing. An expired key is still found.
+  const Key* find_key(const Digest& secret) const;
+  // The model of that very name, else the longest pattern that matches.
+  const Model* find_model(std::string_view name) const;
+  const Tenant* find_tenant(std::string_view name) const;
+  std::vector<const Key*> keys_of(const Tenant& tenant) const;
+
+  // The limits that are known from a request's headers: all but the model's, the upstream's, `by_model`
+  // and, unless `caller` names one, the user's. Sets with no limits are left out.
+  Claims claims_before_body(const Caller& caller) const;
+  // Every limit on a request for `model`, which the client called `model_name`.
+  Claims claims_for(const Caller& caller, const Model& model, std::string_view model_name,
+                    Tokens input) const;
+};
+
+}  // namespace tokenweir

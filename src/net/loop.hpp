@@ -1,0 +1,62 @@
+// One thread's event loop, and timers on it.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include <absl/functional/any_invocable.h>
+
+#include "core/time.hpp"
+
+namespace tokenweir::net {
+
+using Task = absl::AnyInvocable<void()>;
+
+// Everything made on a loop is used only on that loop's thread, and is destroyed before the loop.
+class Loop {
+ public:
+  Loop();
+  ~Loop();
+
+  // Runs tasks, timers and I/O on the calling thread until `stop`.
+  void run();
+  // Any thread may call these two.
+  void stop();
+  void post(Task task);
+
+  // Calls `task` each time the process gets the signal.
+  void on_signal(int signal, Task task);
+
+  // Defined in net/loop_core.hpp, for this folder alone.
+  struct Core;
+  Core& core() { return *core_; }
+
+ private:
+  std::unique_ptr<Core> core_;
+};
+
+// Calls its task once each time it comes due. Moving it later costs a store, so it can be set on every read.
+class Timer {
+ public:
+  // The task may destroy the timer, if it then touches none of its own captures.
+  Timer(Loop& loop, Task task) : loop_{loop}, task_{std::move(task)} {}
+  Timer(const Timer&) = delete;
+  Timer& operator=(const Timer&) = delete;
+  ~Timer() { cancel(); }
+
+  void set(Instant due);
+  void set_in(Duration delay) { set(instant_now() + delay); }
+  void cancel();
+  bool is_set() const { return position_ != unset; }
+
+ private:
+  friend class TimerHeap;
+  static constexpr std::size_t unset = ~std::size_t{0};
+
+  Loop& loop_;
+  Task task_;
+  Instant due_;
+  std::size_t position_ = unset;
+};
+
+}  // namespace tokenweir::net

@@ -1,0 +1,153 @@
+// An HTTP/1.1 server. No call into it calls a handler back before returning.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/address.hpp"
+#include "core/refusal.hpp"
+#include "core/units.hpp"
+#include "net/headers.hpp"
+#include "net/loop.hpp"
+#include "net/tls.hpp"
+
+namespace tokenweir::net {
+
+struct RequestHead {
+  std::string method;
+  std::string target;
+  Headers headers;
+  std::optional<Bytes> content_length;
+
+  std::string_view path() const { return std::string_view{target}.substr(0, target.find('?')); }
+  // Without the `?`, and still percent-encoded.
+  std::string_view query() const {
+    return std::string_view{target}.substr(std::min(target.size(), path().size() + 1));
+  }
+};
+
+enum class Loss { client_left, slow_reader, shutdown };
+
+// Follows one exchange. The server owns it until the exchange is lost or its answer has been written out.
+class Handler {
+ public:
+  virtual ~Handler() = default;
+
+  // Asked before `more` bytes of the body are kept. With a refusal they are not, and `on_bad_body` follows.
+  virtual std::optional<Refusal> make_room(Bytes /*more*/) { return std::nullopt; }
+  // The body has at least 64 bytes of spare capacity.
+  virtual void on_body(std::string body) = 0;
+  // The body was too large, too slow or malformed. The handler must answer; the connection then closes.
+  virtual void on_bad_body(Refusal refusal) = 0;
+  // All that was written has been handed to the kernel, after some of it had to wait.
+  virtual void on_drained() {}
+  // The exchange is over, and must not be touched again. Not called once it has been ended.
+  virtual void on_lost(Loss loss) = 0;
+};
+
+// One request and its answer. It must not be touched after `respond`, `finish` or `abort`.
+// `headers` are whole lines, as append_header makes them; the server adds those for framing.
+class Exchange {
+ public:
+  virtual const RequestHead& head() const = 0;
+  virtual const IpAddress& peer() const = 0;
+
+  // Starts reading the body, which may be empty. An exchange that is not answered at once needs this.
+  virtual void read_body(std::shared_ptr<Handler> handler) = 0;
+
+  // If a body is left unread, the connection closes once the client has had time to read the answer.
+  virtual void respond(int status, std::string_view headers, std::string_view body) = 0;
+
+  // The head goes out with the first `write`, which may be empty.
+  virtual void start_stream(int status, std::string_view headers) = 0;
+  virtual void write(std::string_view bytes) = 0;
+  virtual void finish(std::string_view last_bytes = {}) = 0;
+  // What the kernel has not yet taken. The writer should stop at some bound, until `on_drained`.
+  virtual std::size_t backlog() const = 0;
+
+  // Closes the connection without completing an answer.
+  virtual void abort() = 0;
+
+ protected:
+  ~Exchange() = default;
+};
+
+class Service {
+ public:
+  virtual ~Service() = default;
+
+  // Either answers, or calls `read_body`.
+  virtual void on_request(Exchange& exchange) = 0;
+  // The head was malformed, too large or too slow, or its connection was refused. It must answer at once.
+  virtual void on_bad_request(Exchange& exchange, const Refusal& refusal) = 0;
+
+  // A refusal goes to `on_bad_request`. Otherwise `on_disconnect` follows, exactly once.
+  virtual std::optional<Refusal> on_connect(const IpAddress& /*peer*/) { return std::nullopt; }
+  virtual void on_disconnect(const IpAddress& /*peer*/) {}
+};
+
+struct ServerOptions {
+  Bytes max_body = mebibytes(32);
+  Duration header_timeout = 10s;
+  Duration body_timeout = 60s;
+  Duration idle_timeout = 75s;
+  Duration slow_reader_timeout = 30s;
+  std::shared_ptr<const TlsContext> tls;  // Null for plain HTTP.
+};
+
+// A connection that has been accepted and not yet given to a server. It closes itself if it never is.
+class Accepted {
+ public:
+  Accepted(int descriptor, const IpAddress& peer) : descriptor_{descriptor}, peer_{peer} {}
+  Accepted(Accepted&& other) noexcept : descriptor_{other.release()}, peer_{other.peer_} {}
+  ~Accepted();
+
+  const IpAddress& peer() const { return peer_; }
+  int release() { return std::exchange(descriptor_, -1); }
+
+ private:
+  int descriptor_;
+  IpAddress peer_;
+};
+
+// Accepts connections until it is destroyed.
+class Listener {
+ public:
+  // Throws std::runtime_error, naming the address, if it can't be bound.
+  Listener(Loop& loop, const Endpoint& endpoint, std::function<void(Accepted)> on_accept);
+  ~Listener();
+
+  // With the port that was really taken.
+  Endpoint endpoint() const;
+
+ private:
+  class Acceptor;
+  std::shared_ptr<Acceptor> acceptor_;
+};
+
+// The connections of one loop. The service must outlive it; destroying it closes them all.
+class Server {
+ public:
+  Server(Loop& loop, Service& service, ServerOptions options);
+  ~Server();
+
+  void adopt(Accepted connection);
+  // Applies from each connection's next step; TLS, from the next connection.
+  void set_options(ServerOptions options);
+
+  // Closes idle connections now, and the others after their answers. Calls `done` when none is left.
+  void drain(Task done);
+  // Closes every connection now.
+  void close_all();
+
+  // Defined in net/connection.hpp, for this folder alone.
+  struct Shared;
+
+ private:
+  std::unique_ptr<Shared> shared_;
+};
+
+}  // namespace tokenweir::net

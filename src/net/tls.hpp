@@ -1,0 +1,30 @@
+// Certificates and TLS settings. Immutable once made, so every thread may share one.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+struct ssl_ctx_st;
+
+namespace tokenweir::net {
+
+class TlsContext {
+ public:
+  // Both throw std::runtime_error, naming the file, if one can't be used.
+  static std::shared_ptr<const TlsContext> for_server(const std::filesystem::path& cert,
+                                                      const std::filesystem::path& key);
+  // Verifies each server's chain and name, against `ca_file` or, if that is empty, the system's certificates.
+  static std::shared_ptr<const TlsContext> for_client(const std::filesystem::path& ca_file);
+
+  explicit TlsContext(ssl_ctx_st* owned) : context_{owned} {}
+  TlsContext(const TlsContext&) = delete;
+  TlsContext& operator=(const TlsContext&) = delete;
+  ~TlsContext();
+
+  ssl_ctx_st* native() const { return context_; }
+
+ private:
+  ssl_ctx_st* context_;
+};
+
+}  // namespace tokenweir::net

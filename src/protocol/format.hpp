@@ -1,0 +1,102 @@
+// What the gateway needs of a wire format: bytes to one request profile and one usage record. No I/O.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+#include "admission/bound.hpp"
+#include "tokenizer/tokenizer.hpp"
+
+namespace tokenweir {
+
+// A buffer with this much capacity beyond its size can be parsed where it is, without being moved.
+inline constexpr std::size_t json_padding = 64;
+
+struct Counting {
+  const Tokenizer* tokenizer = nullptr;
+  bool exact = false;  // Whether it is the model's own, or only an estimate.
+};
+
+// The gateway's deliberate changes to a request.
+struct Edits {
+  std::string_view model;  // Empty to keep the client's.
+  Tokens output_cap;       // Unused by a route that generates nothing.
+  // The one field that the upstream obeys. A route that has only one such field ignores this.
+  std::string_view output_cap_field;
+};
+
+// What an answer has shown so far.
+struct AnswerFacts {
+  std::optional<TokenUsage> usage;  // Only the upstream's final account, never a running one.
+  Tokens output_seen;               // By our own count: text, reasoning, refusals and tool calls.
+  std::int64_t output_events = 0;   // Pieces of a stream that carried output; each is at least a token.
+  bool finished = false;            // The upstream said that the answer is complete.
+  bool failed = false;              // An error came inside the stream.
+};
+
+// Passes a stream on, event by event, and counts it. One thread at a time.
+class StreamMeter {
+ public:
+  virtual ~StreamMeter() = default;
+
+  // Takes the upstream's next bytes, split anywhere, and appends to `out` each event that they complete.
+  // False if an event passes the size limit; the stream is then unusable.
+  [[nodiscard]] virtual bool feed(std::string_view bytes, std::string& out) = 0;
+  // The upstream ended its body in good order: appends whatever is left.
+  virtual void end(std::string& out) = 0;
+  // Appends an ending that SDKs accept as a complete answer, and says that `limit` stopped it.
+  virtual void stop_at_limit(const Refusal& limit, const TokenUsage& charged, std::string& out) = 0;
+  // Appends an error that SDKs raise.
+  virtual void stop_with_error(const Refusal& error, std::string& out) = 0;
+
+  virtual const AnswerFacts& facts() const = 0;
+  // The bytes of an unfinished event that it is keeping.
+  virtual std::size_t buffered() const = 0;
+};
+
+// A request that has been read and found acceptable. It views its body, which must outlive it unchanged.
+// One thread at a time.
+class ParsedRequest {
+ public:
+  virtual ~ParsedRequest() = default;
+
+  virtual std::string_view model() const = 0;
+  virtual std::string_view user() const = 0;  // Empty if it names none.
+  virtual bool stream() const = 0;
+  virtual std::int64_t prompts() const = 0;
+
+  // Counts the input. Once it is known to pass `stop_above`, counting may stop at some larger number.
+  virtual Ask measure(const Counting& counting, Tokens stop_above) const = 0;
+  // Appends the body for the upstream: the client's bytes, apart from `edits` and a request for usage.
+  virtual void write(const Edits& edits, std::string& out) const = 0;
+  // The meter does not view the request, and may outlive it.
+  virtual std::unique_ptr<StreamMeter> meter(const Counting& counting, Bytes max_event) const = 0;
+};
+
+// One route's format. Stateless, so any thread may use it.
+class Format {
+ public:
+  virtual ~Format() = default;
+
+  // The route that clients call, "/v1/chat/completions". Static text.
+  virtual std::string_view route() const = 0;
+  // What follows an upstream's base URL, "/chat/completions".
+  virtual std::string_view upstream_path() const = 0;
+
+  // Both may add capacity to `body`, and leave its content alone.
+  virtual std::variant<std::unique_ptr<ParsedRequest>, Refusal> read_request(std::string& body) const = 0;
+  // Reads a whole 2xx answer. `finished` is false if it is not one that this format knows.
+  virtual AnswerFacts read_answer(std::string& body, const Counting& counting) const = 0;
+
+  virtual std::string error_body(const Refusal& refusal) const = 0;
+};
+
+// The format of a POST route; null for any other path. Formats live as long as the process.
+const Format* format_of_route(std::string_view path);
+// The envelope for an error on a path that has no format.
+std::string default_error_body(const Refusal& refusal);
+
+}  // namespace tokenweir

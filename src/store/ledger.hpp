@@ -1,0 +1,75 @@
+// The asynchronous ledger that the gateway runs on, whatever keeps the counters.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <absl/functional/any_invocable.h>
+
+#include "admission/scheduler.hpp"
+#include "core/usage_record.hpp"
+
+namespace tokenweir {
+
+// Takes an answer that could not be given inline. It is called at most once, on any thread, with no lock
+// held, and perhaps before the call that took it returns. It must not block.
+template <class Answer>
+using Later = absl::AnyInvocable<void(Answer)>;
+
+struct Extension {
+  std::optional<Refusal> refusal;  // Empty if it was granted.
+};
+
+struct CounterView {
+  Owner owner;
+  Counter counter;
+};
+
+// What is going on at this moment.
+struct LiveState {
+  struct TenantState {
+    std::string tenant;
+    std::int64_t in_flight = 0;
+    std::int64_t waiting = 0;
+  };
+
+  std::vector<TenantState> tenants;  // Only those with a request running or waiting.
+  std::vector<ReplicaLoad> replicas;
+  NanoUsd held;
+  std::int64_t unwritten_records = 0;
+};
+
+// Thread-safe. No call blocks on I/O. A ticket must stay valid until it is refused, released or settled.
+class Ledger {
+ public:
+  virtual ~Ledger() = default;
+
+  // Refuses a caller that is known to have no request credit, or anyone while the store is failing.
+  virtual std::optional<Verdict> check_credit(const Claims& claims) = 0;
+
+  // Takes from all of the ticket's limits or from none, waiting in the fair queue if that can help. The
+  // verdict is returned or, if this returns empty, passed to `later`. A grant would survive a crash.
+  virtual std::optional<Verdict> reserve(const Ticket& ticket, Later<Verdict> later) = 0;
+  // Raises the output that a hold takes from token buckets to a new total. Answers as `reserve` does.
+  virtual std::optional<Extension> extend(HoldId id, Tokens output_total, Later<Extension> later) = 0;
+  virtual void note_output(HoldId id, Tokens output_so_far) = 0;
+
+  // Ends a hold, and stores its record together with the counters. Ignores an id that is not held.
+  virtual void settle(HoldId id, const Quantities& used, UsageRecord record) = 0;
+  // Forgets a ticket that is waiting, or was granted but never sent; no counter keeps a trace of it. A
+  // verdict that is already on its way may still arrive. Ignores an id that is neither.
+  virtual void release(HoldId id) = 0;
+  // Stores the record of a request that took no hold.
+  virtual void record(UsageRecord record) = 0;
+
+  virtual void observe(const Pool& pool, std::size_t replica, const EngineReport& report) = 0;
+
+  // False while the store can't be written, and so nothing is admitted.
+  virtual bool healthy() const = 0;
+  virtual LiveState live_state() = 0;
+  // The counters of one tenant or, for an empty name, the shared ones.
+  virtual std::vector<CounterView> counters(const std::string& tenant) = 0;
+};
+
+}  // namespace tokenweir
