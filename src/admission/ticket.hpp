@@ -80,6 +80,11 @@ struct Ticket {
   bool output_visible = false;
   // If set, token buckets hold this much output at a time, over all sequences, in place of the ceiling.
   std::optional<Tokens> tranche;
+
+  // Admission ignores these; they say which usage reports count the hold.
+  std::string_view project;
+  std::string_view user;
+  std::string_view model;
 };
 
 // One of the caller's own limits, for the x-ratelimit headers.
