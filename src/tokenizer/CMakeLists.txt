@@ -1,1 +1,16 @@
-tokenweir_layer(tokenizer tokenweir_core PkgConfig::utf8proc)
+tokenweir_layer(tokenizer tokenweir_core)
+
+# It runs during every build, so it is optimised whatever the preset.
+add_executable(tokenweir_generate_table generate/main.cpp vocabulary_builder.cpp)
+target_link_libraries(tokenweir_generate_table PRIVATE tokenweir_options absl::strings)
+target_compile_options(tokenweir_generate_table PRIVATE -O2 -fno-sanitize=all)
+
+foreach(file character_kinds.txt cl100k_base.tiktoken o200k_base.tiktoken)
+  cmake_path(GET file STEM name)
+  set(source ${PROJECT_SOURCE_DIR}/data/tokenizers/${file})
+  set(table ${CMAKE_CURRENT_BINARY_DIR}/${name}.table)
+  add_custom_command(OUTPUT ${table} COMMAND tokenweir_generate_table ${source} ${table}
+    DEPENDS tokenweir_generate_table ${source} VERBATIM)
+  set_property(SOURCE embedded.cpp APPEND PROPERTY OBJECT_DEPENDS ${table})
+endforeach()
+set_property(SOURCE embedded.cpp PROPERTY COMPILE_DEFINITIONS TOKENWEIR_TABLES="${CMAKE_CURRENT_BINARY_DIR}")

@@ -1,0 +1,35 @@
+// Counts each text on standard input once, and prints its tokens and the CPU nanoseconds that took.
+// Each text follows a line that gives its size in bytes.
+#include <cstdint>
+#include <ctime>
+#include <iostream>
+#include <string>
+
+#include "tokenizer/tokenizer.hpp"
+
+namespace {
+
+std::int64_t cpu_nanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return now.tv_sec * 1'000'000'000 + now.tv_nsec;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const tokenweir::Tokenizer* tokenizer = argc == 2 ? tokenweir::built_in_tokenizer(argv[1]) : nullptr;
+  if (tokenizer == nullptr) {
+    std::cerr << "usage: count_tokens o200k_base|cl100k_base\n";
+    return 2;
+  }
+  std::ios::sync_with_stdio(false);
+  for (std::streamsize size = 0; std::cin >> size;) {
+    std::string text(size, '\0');
+    if (!std::cin.ignore().read(text.data(), size)) return 1;
+    const std::int64_t start = cpu_nanoseconds();
+    const tokenweir::Tokens tokens = tokenizer->count(text);
+    const std::int64_t spent = cpu_nanoseconds() - start;
+    std::cout << tokens.n << ' ' << spent << '\n';
+  }
+}

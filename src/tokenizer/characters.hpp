@@ -1,0 +1,67 @@
+// Reads UTF-8, and sorts characters into the kinds that split patterns tell apart. Pure functions.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+#include "tokenizer/embedded.hpp"
+
+namespace tokenweir::bpe {
+
+// A set of kinds. Each character is of exactly one.
+using Kinds = std::uint8_t;
+
+namespace kind {
+inline constexpr Kinds upper = 1;     // Lu, Lt
+inline constexpr Kinds lower = 2;     // Ll
+inline constexpr Kinds caseless = 4;  // Lm, Lo
+inline constexpr Kinds mark = 8;      // M
+inline constexpr Kinds number = 16;   // N
+inline constexpr Kinds newline = 32;  // CR, LF
+inline constexpr Kinds blank = 64;    // Other white space.
+inline constexpr Kinds symbol = 128;  // Everything else.
+
+inline constexpr Kinds letter = upper | lower | caseless;
+inline constexpr Kinds white_space = newline | blank;
+}  // namespace kind
+
+inline constexpr char32_t code_point_count = 0x110000;
+
+struct Character {
+  Kinds kind = 0;
+  std::uint8_t size = 0;
+  bool well_formed = true;
+
+  bool is(Kinds kinds) const { return (kind & kinds) != 0; }
+};
+
+// Requires a first byte that is not ASCII. Ill-formed bytes are grouped as Unicode recommends for U+FFFD
+// ("maximal subparts"), and are a symbol as it is.
+inline Character first_wide_character(std::string_view text) {
+  const auto lead = static_cast<std::uint8_t>(text[0]);
+  if (lead < 0xC2 || lead > 0xF4) return {kind::symbol, 1, false};
+  const std::uint8_t size = lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+  // The second byte's range rules out overlong forms, surrogates and code points that are too large.
+  unsigned least = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  unsigned most = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  char32_t code = lead & (0x7FU >> size);
+  for (std::uint8_t read = 1; read < size; ++read) {
+    const unsigned byte = read < text.size() ? static_cast<std::uint8_t>(text[read]) : 0;
+    if (byte < least || byte > most) return {kind::symbol, read, false};
+    code = code << 6 | (byte & 0x3F);
+    least = 0x80;
+    most = 0xBF;
+  }
+  return {tokenweir_character_kinds[code], size};
+}
+
+// At the end of the text, a character of no kind and no size.
+inline Character character_at(std::string_view text, std::size_t at) {
+  if (at >= text.size()) return {};
+  const auto byte = static_cast<std::uint8_t>(text[at]);
+  if (byte < 0x80) return {tokenweir_character_kinds[byte], 1};
+  return first_wide_character({text.data() + at, text.size() - at});
+}
+
+}  // namespace tokenweir::bpe

@@ -1,0 +1,12 @@
+// Tables that the build generates from data/tokenizers. They are read-only pages of the binary, so they
+// need no loading and take memory only once touched.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+extern "C" {
+extern const std::uint8_t tokenweir_character_kinds[];  // A `Kinds` bit for each code point.
+extern const std::byte tokenweir_cl100k_base[];         // From `build_vocabulary`.
+extern const std::byte tokenweir_o200k_base[];
+}

@@ -1,0 +1,113 @@
+#include "tokenizer/split.hpp"
+
+#include "tokenizer/characters.hpp"
+
+// Each `..._end` function says where its match ends if it starts at `at`, and returns `at` for no match.
+namespace tokenweir::bpe {
+namespace {
+
+constexpr Kinds punctuation = kind::symbol | kind::mark;
+
+std::size_t run_end(std::string_view text, std::size_t at, Kinds kinds) {
+  for (Character next; (next = character_at(text, at)).is(kinds);) at += next.size;
+  return at;
+}
+
+// (?i:'s|'t|'re|'ve|'m|'ll|'d)
+std::size_t contraction_end(std::string_view text, std::size_t at) {
+  if (at + 1 >= text.size() || text[at] != '\'') return at;
+  const int first = text[at + 1] | 0x20;
+  if (first == 's' || first == 't' || first == 'm' || first == 'd') return at + 2;
+  const int second = at + 2 < text.size() ? text[at + 2] | 0x20 : 0;
+  if ((first == 'r' || first == 'v') && second == 'e') return at + 3;
+  if (first == 'l' && second == 'l') return at + 3;
+  constexpr std::string_view long_s = "\xC5\xBF";  // U+017F, whose case folds to s.
+  return text.substr(at + 1).starts_with(long_s) ? at + 3 : at;
+}
+
+// \p{N}{1,3}
+std::size_t number_end(std::string_view text, std::size_t at) {
+  for (int digits = 0; digits < 3; ++digits) {
+    const Character next = character_at(text, at);
+    if (!next.is(kind::number)) break;
+    at += next.size;
+  }
+  return at;
+}
+
+// ` ?[^\s\p{L}\p{N}]+[\r\n]*`, where slashes may count among the line ends.
+std::size_t punctuation_end(std::string_view text, std::size_t at, bool trailing_slashes) {
+  const std::size_t start = text[at] == ' ' ? at + 1 : at;
+  std::size_t end = run_end(text, start, punctuation);
+  if (end == start) return at;
+  const auto trails = [&](char byte) {
+    return byte == '\r' || byte == '\n' || (trailing_slashes && byte == '/');
+  };
+  while (end < text.size() && trails(text[end])) ++end;
+  return end;
+}
+
+// `\s*[\r\n]|\s+(?!\S)|\s`, after `\s+$` if white space that ends the text stays whole.
+std::size_t white_space_end(std::string_view text, std::size_t at, bool whole_at_end) {
+  std::size_t end = at;
+  std::size_t last_start = at;
+  std::size_t line_end = at;
+  for (Character next; (next = character_at(text, end)).is(kind::white_space);) {
+    last_start = end;
+    end += next.size;
+    if (next.is(kind::newline)) line_end = end;
+  }
+  if (end == text.size() && (whole_at_end || line_end == at)) return end;
+  if (line_end != at) return line_end;
+  return last_start != at ? last_start : end;
+}
+
+// `U*L+|U+L*`, where caseless letters and marks belong to both U, the upper case, and L, the lower.
+std::size_t cased_word_end(std::string_view text, std::size_t at) {
+  constexpr Kinds either = kind::caseless | kind::mark;
+  std::size_t end = at;
+  std::size_t either_end = at;
+  Character next;
+  while ((next = character_at(text, end)).is(kind::upper | either)) {
+    end += next.size;
+    if (next.is(either)) either_end = end;
+  }
+  if (next.is(kind::lower)) return run_end(text, end + next.size, kind::lower | either);
+  return either_end != at ? either_end : end;
+}
+
+std::size_t cl100k_piece_end(std::string_view text, std::size_t at) {
+  if (const std::size_t end = contraction_end(text, at); end != at) return end;
+  const Character first = character_at(text, at);
+  if (first.is(kind::number)) return number_end(text, at);
+  const std::size_t word = first.is(kind::blank | punctuation) ? at + first.size : at;
+  if (const std::size_t end = run_end(text, word, kind::letter); end != word) return end;
+  if (const std::size_t end = punctuation_end(text, at, /*trailing_slashes=*/false); end != at) return end;
+  return white_space_end(text, at, /*whole_at_end=*/true);
+}
+
+std::size_t o200k_piece_end(std::string_view text, std::size_t at) {
+  const Character first = character_at(text, at);
+  if (first.is(kind::number)) return number_end(text, at);
+  const std::size_t word = first.is(kind::blank | kind::symbol) ? at + first.size : at;
+  if (const std::size_t end = cased_word_end(text, word); end != word) return contraction_end(text, end);
+  if (const std::size_t end = punctuation_end(text, at, /*trailing_slashes=*/true); end != at) return end;
+  return white_space_end(text, at, /*whole_at_end=*/false);
+}
+
+template <auto piece_end>
+std::size_t split(std::string_view text, PieceEnds& ends) {
+  std::size_t count = 0;
+  for (std::size_t at = 0; at < text.size() && count < ends.size();) ends[count++] = at = piece_end(text, at);
+  return count;
+}
+
+}  // namespace
+
+std::size_t split_cl100k(std::string_view text, PieceEnds& ends) {
+  return split<cl100k_piece_end>(text, ends);
+}
+
+std::size_t split_o200k(std::string_view text, PieceEnds& ends) { return split<o200k_piece_end>(text, ends); }
+
+}  // namespace tokenweir::bpe

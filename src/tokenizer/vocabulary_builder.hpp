@@ -1,0 +1,15 @@
+// Lays out the block of memory that a Vocabulary reads. A pure function.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <vector>
+
+namespace tokenweir::bpe {
+
+// Takes each token's bytes, in order of rank. Counting relies on what this checks, throwing
+// std::invalid_argument otherwise: the 256 single bytes come first, and each later token is distinct, has
+// at most 255 bytes, and is what merging its own bytes gives, from two tokens of lower rank.
+std::vector<std::byte> build_vocabulary(const std::vector<std::string>& tokens);
+
+}  // namespace tokenweir::bpe
