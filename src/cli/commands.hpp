@@ -10,4 +10,6 @@ namespace tokenweir::cli {
 // Returns the exit status. An exception's message is printed, and gives status 1.
 using Action = std::function<int()>;
 
+Action declare_tokens(Options& options);
+
 }  // namespace tokenweir::cli

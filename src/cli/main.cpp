@@ -49,7 +49,9 @@ struct Command {
 };
 
 const std::vector<Command>& commands() {
-  static const std::vector<Command> all{};
+  static const std::vector<Command> all{
+      {"tokens", "Count the tokens in a file or in standard input", declare_tokens},
+  };
   return all;
 }
 
