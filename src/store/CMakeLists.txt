@@ -1,1 +1,1 @@
-tokenweir_layer(store tokenweir_admission spdlog::spdlog SQLite::SQLite3 Threads::Threads)
+tokenweir_layer(store tokenweir_admission absl::cleanup spdlog::spdlog SQLite::SQLite3 Threads::Threads)

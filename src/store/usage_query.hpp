@@ -36,12 +36,16 @@ struct UsageTotals {
   // Of requests that are running now, and match the query.
   NanoUsd held;
   std::int64_t in_flight = 0;
+
+  bool operator==(const UsageTotals&) const = default;
 };
 
 struct UsageReport {
   struct Group {
     std::vector<std::string> values;  // In the order of `group_by`. A day is a UTC date.
     UsageTotals totals;
+
+    bool operator==(const Group&) const = default;
   };
 
   UsageTotals totals;

@@ -1,0 +1,36 @@
+// What passes between the ledger's memory and its file. Plain values.
+#pragma once
+
+#include <vector>
+
+#include "admission/book.hpp"
+#include "core/usage_record.hpp"
+
+namespace tokenweir {
+
+// A counter as it was read from the file.
+struct StoredCounter {
+  Owner owner;
+  Counter counter;
+  std::int64_t mark = 0;
+};
+
+// One transaction. The owners that it points to must outlive the commit.
+struct Batch {
+  struct CounterRow {
+    const Owner* owner;
+    Counter counter;
+    std::int64_t mark = 0;
+    std::int64_t recovered = 0;  // How much of its use a recovery has just added.
+  };
+
+  Time time;
+  std::vector<CounterRow> counters;
+  std::vector<UsageRecord> records;
+  bool sync = false;   // It must survive a power cut before anything relies on it.
+  bool prune = false;  // Also delete the counters that have expired by `time`.
+
+  bool empty() const { return counters.empty() && records.empty() && !sync && !prune; }
+};
+
+}  // namespace tokenweir

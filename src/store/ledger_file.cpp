@@ -1,0 +1,153 @@
+#include "store/ledger_file.hpp"
+
+#include <cerrno>
+#include <stdexcept>
+#include <system_error>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include "store/schema.hpp"
+
+namespace tokenweir {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view identity = "tenant, scope, name, model, meter, shape, period, window_end_us";
+constexpr std::size_t identity_size = 8;
+constexpr std::string_view figures = "window_start_us, amount, capacity, shadow, updated_us, used, mark";
+constexpr std::size_t figures_size = 7;
+
+void bind_identity(Statement& statement, const Batch::CounterRow& row) {
+  const Owner& owner = *row.owner;
+  const Limit& limit = row.counter.limit();
+  statement.bind_all(owner.tenant, name_of(owner.scope), owner.name, owner.model, name_of(limit.meter),
+                     name_of(limit.shape), name_of(limit.period), stored_time(row.counter.window().end));
+}
+
+// A window that is over must stay while work is held on it, to be charged if we die.
+Time expiry_of(const Counter& counter) {
+  if (counter.limit().shape == Shape::window && counter.held() > 0) return never;
+  const auto left = counter.reset_after();
+  return left ? counter.updated() + *left : never;
+}
+
+std::error_code last_error() { return {errno, std::generic_category()}; }
+
+[[noreturn]] void fail_on(const fs::path& folder, std::string_view cause) {
+  throw std::runtime_error{fmt::format("cannot use the data folder {}: {}", folder.string(), cause)};
+}
+
+int open_folder(const fs::path& folder) {
+  std::error_code error;
+  if (fs::create_directories(folder, error)) fs::permissions(folder, fs::perms::owner_all, error);
+  if (error) fail_on(folder, error.message());
+  const int descriptor = ::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0) fail_on(folder, last_error().message());
+  return descriptor;
+}
+
+Database open_database(const fs::path& folder) {
+  const fs::path file = database_in(folder);
+  // Made here, so that it is private even in a folder that is not.
+  if (const int made = ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600); made >= 0) {
+    ::close(made);
+  } else if (errno != EEXIST) {
+    fail_on(folder, last_error().message());
+  }
+  Database database{file, Database::Access::write};
+  migrate(database);
+  // Gives the space back after a long read has made the log grow.
+  database.execute(fmt::format("PRAGMA journal_size_limit = {}", mebibytes(16).n));
+  return database;
+}
+
+}  // namespace
+
+LedgerFile::FolderLock::FolderLock(const fs::path& folder) : descriptor_{open_folder(folder)} {
+  if (::flock(descriptor_, LOCK_EX | LOCK_NB) == 0) return;
+  const std::error_code error = last_error();
+  ::close(descriptor_);
+  fail_on(folder, error == std::errc::operation_would_block
+                      ? "it is locked by another tokenweir; stop that one, or choose another data_dir"
+                      : error.message());
+}
+
+LedgerFile::FolderLock::~FolderLock() { ::close(descriptor_); }
+
+LedgerFile::LedgerFile(const fs::path& data_dir)
+    : lock_{data_dir},
+      database_{open_database(data_dir)},
+      usage_{database_},
+      save_counter_{database_, fmt::format("REPLACE INTO counters ({}, {}, expires_us) VALUES {}", identity,
+                                           figures, placeholders(identity_size + figures_size + 1))},
+      delete_counter_{database_, fmt::format("DELETE FROM counters WHERE ({}) = {}", identity,
+                                             placeholders(identity_size))},
+      add_adjustment_{database_,
+                      fmt::format("INSERT INTO adjustments ({}, time_us, reason, amount) VALUES {}", identity,
+                                  placeholders(identity_size + 3))},
+      prune_{database_, "DELETE FROM counters WHERE expires_us <= ?"},
+      save_ledger_{database_, "UPDATE ledger SET time_us = ?, last_usage_id = ?"},
+      last_usage_id_{database_.number("SELECT last_usage_id FROM ledger")} {}
+
+Time LedgerFile::time() { return time_from_stored(database_.number("SELECT time_us FROM ledger")); }
+
+std::vector<StoredCounter> LedgerFile::counters() {
+  std::vector<StoredCounter> counters;
+  Statement row{database_, fmt::format("SELECT {}, {} FROM counters", identity, figures)};
+  while (row.step()) {
+    Owner owner;
+    owner.tenant = row.text();
+    owner.scope = row.named(scope_named);
+    owner.name = row.text();
+    owner.model = row.text();
+    Limit limit{
+        .meter = row.named(meter_named), .shape = row.named(shape_named), .period = row.named(period_named)};
+    Window window;
+    window.end = time_from_stored(row.number());
+    window.start = time_from_stored(row.number());
+    limit.amount = row.number();
+    limit.capacity = row.number();
+    limit.shadow = row.number() != 0;
+    Counter counter{limit, window, time_from_stored(row.number())};
+    counter.charge(row.number());
+    counters.push_back({std::move(owner), counter, row.number()});
+  }
+  return counters;
+}
+
+void LedgerFile::write(const Batch::CounterRow& row, Time now) {
+  const Counter& counter = row.counter;
+  if (row.recovered > 0) {
+    bind_identity(add_adjustment_, row);
+    add_adjustment_.run(stored_time(now), name_of(Basis::recovered), row.recovered);
+  }
+  if (counter.is_idle()) {
+    bind_identity(delete_counter_, row);
+    return delete_counter_.run();
+  }
+  const Limit& limit = counter.limit();
+  bind_identity(save_counter_, row);
+  save_counter_.run(stored_time(counter.window().start), limit.amount, limit.capacity, limit.shadow ? 1 : 0,
+                    stored_time(counter.updated()), counter.used(), row.mark,
+                    stored_time(expiry_of(counter)));
+}
+
+// A power cut can take only the last commits, and none before one that was synced. Those raised no mark, so
+// the marks that remain cover whatever they settled.
+void LedgerFile::commit(const Batch& batch) {
+  database_.execute(batch.sync ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+  Transaction transaction{database_, Database::Access::write};
+  for (const Batch::CounterRow& row : batch.counters) write(row, batch.time);
+  if (batch.prune) prune_.run(stored_time(batch.time));
+  usage_.write(batch.records, last_usage_id_ + 1);
+  const std::int64_t last_usage_id = last_usage_id_ + std::ssize(batch.records);
+  save_ledger_.run(stored_time(batch.time), last_usage_id);
+  transaction.commit();
+  last_usage_id_ = last_usage_id;
+}
+
+}  // namespace tokenweir

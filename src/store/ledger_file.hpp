@@ -1,0 +1,51 @@
+// The data folder and the database in it, as the one process that writes them sees them.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "store/batch.hpp"
+#include "store/sqlite.hpp"
+#include "store/usage_writer.hpp"
+
+namespace tokenweir {
+
+// For one thread at a time. Every call blocks, and throws std::runtime_error on failure.
+class LedgerFile {
+ public:
+  // Makes the folder and the database if they are missing, locks the folder and migrates.
+  explicit LedgerFile(const std::filesystem::path& data_dir);
+
+  // Ledger time at the last commit.
+  Time time();
+  std::vector<StoredCounter> counters();
+  // Writes all of the batch or none of it.
+  void commit(const Batch& batch);
+
+ private:
+  // The system lets go of it however the process ends.
+  class FolderLock {
+   public:
+    explicit FolderLock(const std::filesystem::path& folder);
+    FolderLock(const FolderLock&) = delete;
+    FolderLock& operator=(const FolderLock&) = delete;
+    ~FolderLock();
+
+   private:
+    int descriptor_;
+  };
+
+  void write(const Batch::CounterRow& row, Time now);
+
+  FolderLock lock_;
+  Database database_;
+  UsageWriter usage_;
+  Statement save_counter_;
+  Statement delete_counter_;
+  Statement add_adjustment_;
+  Statement prune_;
+  Statement save_ledger_;
+  std::int64_t last_usage_id_;
+};
+
+}  // namespace tokenweir

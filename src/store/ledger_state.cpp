@@ -1,0 +1,236 @@
+#include "store/ledger_state.hpp"
+
+#include <map>
+
+#include "store/write_ahead.hpp"
+
+namespace tokenweir {
+namespace {
+
+constexpr Duration prune_interval = 1min;
+constexpr std::size_t least_owners_swept = 256;
+
+Verdict store_unavailable() {
+  return {.answer =
+              Refusal{.code = ErrorCode::store_unavailable,
+                      .message = "The gateway cannot record usage at the moment, so it admits no requests.",
+                      .retry_after = 5s}};
+}
+
+}  // namespace
+
+std::optional<Verdict> LedgerState::check_credit(const Claims& claims, Time now) {
+  return healthy() ? scheduler_.check_credit(claims, now) : store_unavailable();
+}
+
+std::optional<Verdict> LedgerState::reserve(const Ticket& ticket, Later<Verdict>& later, Time now) {
+  if (const auto repeated = unanswered_.find(ticket.id); repeated != unanswered_.end()) {
+    replies_.push_back({std::exchange(repeated->second.later, std::move(later))});
+    return std::nullopt;
+  }
+  if (const auto repeated = holds_.find(ticket.id); repeated != holds_.end()) {
+    return Verdict{repeated->second.grant, rates_of(book_.entries_of(ticket.id))};
+  }
+  if (!healthy()) return store_unavailable();
+
+  std::optional<Verdict> verdict = scheduler_.submit(ticket, now, decisions_);
+  const Grant* grant = verdict ? std::get_if<Grant>(&verdict->answer) : nullptr;
+  if (!verdict || (grant != nullptr && !open_hold(ticket, *grant, now))) {
+    unanswered_.emplace(ticket.id,
+                        Unanswered{&ticket, std::move(later), std::exchange(verdict, std::nullopt)});
+  }
+  resolve_decisions(now);
+  return verdict;
+}
+
+// True if the grant can be answered at once.
+bool LedgerState::open_hold(const Ticket& ticket, const Grant& grant, Time now) {
+  holds_.emplace(ticket.id, Hold{&ticket, now, grant});
+  if (marks_cover(ticket.id)) return true;
+  for_next_flush_.push_back(ticket.id);
+  return false;
+}
+
+// Also asks for a flush if one of them is running out.
+bool LedgerState::marks_cover(HoldId id) {
+  for (const Entry* entry : book_.entries_of(id)) {
+    if (!is_running_out(entry->counter, entry->durable_mark)) continue;
+    wants_flush_ = true;
+    if (!is_covered(entry->counter, entry->durable_mark)) return false;
+  }
+  return true;
+}
+
+void LedgerState::answer(HoldId id, std::optional<Verdict> verdict) {
+  if (const auto waiter = unanswered_.extract(id)) {
+    replies_.push_back({std::move(waiter.mapped().later), std::move(verdict)});
+  }
+}
+
+void LedgerState::withdraw(HoldId id, std::optional<Verdict> verdict, Time now) {
+  scheduler_.release(id, now, decisions_);
+  holds_.erase(id);
+  answer(id, std::move(verdict));
+}
+
+// Withdrawing a grant can lead to more decisions.
+void LedgerState::resolve_decisions(Time now) {
+  while (!decisions_.empty()) {
+    for (auto& [id, verdict] : std::exchange(decisions_, {})) {
+      const auto waiter = unanswered_.find(id);
+      if (waiter == unanswered_.end()) continue;
+      const Grant* grant = std::get_if<Grant>(&verdict.answer);
+      if (grant != nullptr && !healthy()) {
+        withdraw(id, store_unavailable(), now);
+      } else if (grant == nullptr || open_hold(*waiter->second.ticket, *grant, now)) {
+        answer(id, std::move(verdict));
+      } else {
+        waiter->second.verdict = std::move(verdict);
+      }
+    }
+  }
+}
+
+void LedgerState::settle(HoldId id, const Quantities& used, UsageRecord&& record, Time now) {
+  if (holds_.erase(id) == 0) return;
+  answer(id, std::nullopt);
+  records_.add(std::move(record));
+  scheduler_.settle(id, used, now, decisions_);
+  resolve_decisions(now);
+}
+
+void LedgerState::release(HoldId id, Time now) {
+  withdraw(id, std::nullopt, now);
+  resolve_decisions(now);
+}
+
+void LedgerState::observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now) {
+  scheduler_.observe(pool, replica, report, now, decisions_);
+  resolve_decisions(now);
+}
+
+void LedgerState::wake(Time now) {
+  scheduler_.wake(now, decisions_);
+  resolve_decisions(now);
+}
+
+// Adds to what a failed flush left in `unsaved_`, so that each entry is there once.
+void LedgerState::gather_unsaved(Flush kind, Time now) {
+  for (Entry* entry : unsaved_) --entry->pins;
+  if (kind == Flush::last) {
+    book_.for_each(now, [&](Entry& entry) {
+      if (entry.durable_mark > 0) unsaved_.push_back(&entry);
+    });
+    std::sort(unsaved_.begin(), unsaved_.end());
+    unsaved_.erase(std::unique(unsaved_.begin(), unsaved_.end()), unsaved_.end());
+  }
+  std::erase_if(unsaved_, [](const Entry* entry) { return entry->changed; });
+  for (Entry* entry : book_.take_changed()) unsaved_.push_back(entry);
+  for (Entry* entry : unsaved_) ++entry->pins;
+}
+
+void LedgerState::begin_flush(Flush kind, Batch& batch, Time now) {
+  batch.time = now;
+  batch.sync = kind == Flush::last;
+  batch.prune = kind == Flush::last || failed_ || now >= next_prune_;
+  if (batch.prune) next_prune_ = now + prune_interval;
+
+  gather_unsaved(kind, now);
+  batch.counters.clear();
+  for (Entry* entry : unsaved_) {
+    Counter& counter = entry->counter;
+    counter.advance(counter.limit(), now);
+    const std::int64_t mark =
+        kind == Flush::last ? final_mark(counter) : next_mark(counter, entry->durable_mark);
+    batch.sync = batch.sync || mark > entry->durable_mark;
+    // The disk may hold either figure until the commit is over, so rely on the lower.
+    entry->durable_mark = std::min(entry->durable_mark, mark);
+    batch.counters.push_back({entry->owner, counter, mark});
+  }
+
+  if (kind == Flush::last || (kind == Flush::regular && !(failed_ && is_backlogged()))) records_.end_folds();
+  records_.take(batch.records);
+  records_in_batch_ = batch.records.size();
+  for_this_flush_ = std::exchange(for_next_flush_, {});
+  wants_flush_ = false;
+  // Enough to forget counters as fast as they are made.
+  book_.sweep(now, unsaved_.size() + (kind == Flush::regular ? least_owners_swept : 0));
+}
+
+void LedgerState::end_flush(const Batch& batch, bool committed, Time now) {
+  if (!committed) return fail(now);
+  for (std::size_t index = 0; index < unsaved_.size(); ++index) {
+    unsaved_[index]->durable_mark = batch.counters[index].mark;
+    --unsaved_[index]->pins;
+  }
+  unsaved_.clear();
+  records_in_batch_ = 0;
+  failed_ = false;
+
+  const auto grant = [&](HoldId id) {
+    if (awaits_mark(id)) answer(id, std::move(unanswered_.at(id).verdict));
+  };
+  // The marks cover these even if later holds have passed them again; otherwise a busy window would starve.
+  for (const HoldId id : std::exchange(for_this_flush_, {})) grant(id);
+  wants_flush_ = false;
+  std::erase_if(for_next_flush_, [&](HoldId id) {
+    if (!marks_cover(id)) return false;
+    grant(id);
+    return true;
+  });
+}
+
+void LedgerState::fail(Time now) {
+  failed_ = true;
+  wants_flush_ = false;
+  for (auto* waiting : {&for_this_flush_, &for_next_flush_}) {
+    for (const HoldId id : std::exchange(*waiting, {})) {
+      if (awaits_mark(id)) withdraw(id, store_unavailable(), now);
+    }
+  }
+  resolve_decisions(now);
+}
+
+void LedgerState::stop(Time now) {
+  stopped_ = true;
+  std::vector<HoldId> waiting;
+  waiting.reserve(unanswered_.size());
+  for (const auto& [id, waiter] : unanswered_) waiting.push_back(id);
+  for (const HoldId id : waiting) withdraw(id, store_unavailable(), now);
+  resolve_decisions(now);
+}
+
+LiveState LedgerState::live_state() const {
+  LiveState live{.replicas = scheduler_.loads(), .unwritten_records = static_cast<std::int64_t>(unwritten())};
+  std::map<std::string_view, LiveState::TenantState> tenants;
+  for (const auto& [id, hold] : holds_) {
+    ++tenants[hold.ticket->tenant].in_flight;
+    live.held += hold.ticket->bound.money;
+  }
+  for (const auto& [id, waiter] : unanswered_) {
+    if (!waiter.verdict) ++tenants[waiter.ticket->tenant].waiting;
+  }
+  for (const auto& [name, state] : tenants) {
+    live.tenants.push_back({std::string{name}, state.in_flight, state.waiting});
+  }
+  return live;
+}
+
+std::vector<CounterView> LedgerState::counters(const std::string& tenant, Time now) {
+  std::vector<CounterView> views;
+  book_.for_each(now, [&](const Entry& entry) {
+    const bool is_over = entry.counter.limit().shape == Shape::window && entry.counter.window().end <= now;
+    if (entry.owner->tenant == tenant && !is_over) views.push_back({*entry.owner, entry.counter});
+  });
+  return views;
+}
+
+void LedgerState::add_holds_to(UsageTally& tally) const {
+  for (const auto& [id, hold] : holds_) {
+    const Ticket& ticket = *hold.ticket;
+    tally.add({hold.since, ticket.tenant, ticket.project, ticket.key, ticket.user, ticket.model},
+              {.held = ticket.bound.money, .in_flight = 1});
+  }
+}
+
+}  // namespace tokenweir

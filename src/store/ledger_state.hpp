@@ -1,0 +1,118 @@
+// All that the single-node ledger keeps in memory, and its rules for what may be answered before the disk has
+// been written. Pure; the caller serialises access and never moves time back.
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "store/batch.hpp"
+#include "store/ledger.hpp"
+#include "store/record_queue.hpp"
+#include "store/usage_tally.hpp"
+
+namespace tokenweir {
+
+// A callback to run once the lock is let go or, with no verdict, only to destroy.
+struct Reply {
+  Later<Verdict> later;
+  std::optional<Verdict> verdict;
+};
+
+using Replies = std::vector<Reply>;
+
+enum class Flush {
+  urgent,   // For a mark; floods go on being folded.
+  regular,  // Of everything.
+  last,     // Of everything, with exact figures in place of marks.
+};
+
+// Calls that are named as Ledger's do as those do. Any call may leave replies for `take_replies`.
+class LedgerState {
+ public:
+  static constexpr std::size_t default_max_unwritten = 100'000;
+
+  // Nothing is admitted while `max_unwritten` records wait for the disk.
+  explicit LedgerState(std::size_t max_unwritten = default_max_unwritten) : max_unwritten_{max_unwritten} {}
+
+  void restore(const StoredCounter& stored) { book_.restore(stored.owner, stored.counter); }
+
+  std::optional<Verdict> check_credit(const Claims& claims, Time now);
+  // Moves from `later` only if it returns empty.
+  std::optional<Verdict> reserve(const Ticket& ticket, Later<Verdict>& later, Time now);
+  Extension extend(HoldId id, Tokens total, Time now) { return {scheduler_.extend(id, total, now)}; }
+  void note_output(HoldId id, Tokens so_far, Time now) { scheduler_.note_output(id, so_far, now); }
+  void settle(HoldId id, const Quantities& used, UsageRecord&& record, Time now);
+  void release(HoldId id, Time now);
+  void record(UsageRecord&& record, Time now) {
+    records_.add_or_fold(std::move(record), now, is_backlogged());
+  }
+  void observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now);
+
+  std::optional<Time> next_wake() const { return scheduler_.next_wake(); }
+  void wake(Time now);
+  Replies take_replies() { return std::exchange(replies_, {}); }
+
+  // True if a grant waits for a mark, or soon would.
+  bool wants_flush() const { return wants_flush_; }
+  // Fills `batch` with what has changed. It keeps the records that are in it, which a failed commit left.
+  // Marks that fall do so at once; the batch's owners last until `end_flush`.
+  void begin_flush(Flush kind, Batch& batch, Time now);
+  // If the batch was committed, raises marks and answers the grants that waited. If not, as `fail`.
+  void end_flush(const Batch& batch, bool committed, Time now);
+  // Refuses the grants that wait for a mark, and every other until a flush succeeds.
+  void fail(Time now);
+  // Refuses all that wait, and all that come.
+  void stop(Time now);
+
+  bool is_backlogged() const { return unwritten() >= max_unwritten_; }
+  bool healthy() const { return !failed_ && !stopped_ && !is_backlogged(); }
+  LiveState live_state() const;
+  std::vector<CounterView> counters(const std::string& tenant, Time now);
+  void add_holds_to(UsageTally& tally) const;
+
+ private:
+  struct Hold {
+    const Ticket* ticket;
+    Time since;
+    Grant grant;
+  };
+  // A ticket whose caller has no verdict yet. It is in the queue or, with a hold, waits for a mark.
+  struct Unanswered {
+    const Ticket* ticket;
+    Later<Verdict> later;
+    std::optional<Verdict> verdict;
+  };
+
+  std::size_t unwritten() const { return records_.size() + records_in_batch_; }
+  bool open_hold(const Ticket& ticket, const Grant& grant, Time now);
+  bool marks_cover(HoldId id);
+  void answer(HoldId id, std::optional<Verdict> verdict);
+  void withdraw(HoldId id, std::optional<Verdict> verdict, Time now);
+  void resolve_decisions(Time now);
+  void gather_unsaved(Flush kind, Time now);
+  bool awaits_mark(HoldId id) const { return holds_.contains(id) && unanswered_.contains(id); }
+
+  Book book_;
+  Scheduler scheduler_{book_};
+  absl::flat_hash_map<HoldId, Hold> holds_;
+  absl::flat_hash_map<HoldId, Unanswered> unanswered_;
+  Decisions decisions_;
+  Replies replies_;
+
+  // Grants that wait for the next flush, and for the one under way. Some may have been released since.
+  std::vector<HoldId> for_next_flush_;
+  std::vector<HoldId> for_this_flush_;
+  std::vector<Entry*> unsaved_;  // Those of the batch, in its order. Pinned until it is committed.
+  RecordQueue records_;
+  std::size_t records_in_batch_ = 0;
+  std::size_t max_unwritten_;
+  Time next_prune_;
+  bool wants_flush_ = false;
+  bool failed_ = false;
+  bool stopped_ = false;
+};
+
+}  // namespace tokenweir

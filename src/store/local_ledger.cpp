@@ -1,0 +1,275 @@
+#include "store/local_ledger.hpp"
+
+#include <future>
+
+#include <spdlog/spdlog.h>
+
+#include "core/text.hpp"
+#include "store/ledger_file.hpp"
+#include "store/recovery.hpp"
+#include "store/usage_reader.hpp"
+
+namespace tokenweir {
+namespace {
+
+constexpr Duration flush_interval = 200ms;
+constexpr Duration retry_interval = 500ms;
+// The waker looks this often for a disk that has frozen, or a clock that has leapt.
+constexpr Duration watch_interval = 250ms;
+constexpr Duration longest_flush = 10s;
+constexpr Duration longest_wait_for_usage = 3s;
+
+void log_recovery(const Batch& batch) {
+  constexpr std::size_t most_listed = 20;
+  if (batch.counters.empty()) return;
+  spdlog::warn(
+      "the last run did not stop cleanly, so {} counters were charged what it may have used; the "
+      "adjustments table lists them",
+      batch.counters.size());
+  for (const auto& row : std::span{batch.counters}.first(std::min(most_listed, batch.counters.size()))) {
+    spdlog::warn("recovered {} on {}", amount_text(row.counter.limit().meter, row.recovered),
+                 printable(Entry{row.owner, row.counter}.name().text(), 200));
+  }
+}
+
+}  // namespace
+
+// Holds the lock for one change of state. Then it lets go, signals a thread if the change gave it work, and
+// runs the callbacks that became due.
+class LocalLedger::Turn {
+ public:
+  explicit Turn(LocalLedger& ledger)
+      : ledger_{ledger}, lock_{ledger.mutex_}, now_{ledger.time_.at(ledger.clock_())} {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
+  ~Turn() {
+    LedgerState& state = ledger_.state_;
+    if (const bool healthy = state.healthy(); healthy != ledger_.healthy_) ledger_.healthy_ = healthy;
+    const bool has_work = state.wants_flush() || !ledger_.questions_.empty();
+    const bool call_writer = has_work && !std::exchange(ledger_.writer_called_, true);
+    const Time next_wake = state.next_wake().value_or(never);
+    const bool call_waker = next_wake < ledger_.wake_at_;
+    if (call_waker) ledger_.wake_at_ = next_wake;
+    Replies replies = state.take_replies();
+    lock_.unlock();
+
+    if (call_writer) ledger_.writer_signal_.notify_one();
+    if (call_waker) ledger_.waker_signal_.notify_one();
+    for (auto& [later, verdict] : replies) {
+      if (verdict) later(std::move(*verdict));
+    }
+  }
+
+  Time now() const { return now_; }
+
+ private:
+  LocalLedger& ledger_;
+  std::unique_lock<std::mutex> lock_;
+  Time now_;
+};
+
+// A call of `usage`. The writer shows it the holds and the file as of one flush, so that a request which ends
+// meanwhile is counted neither twice nor not at all.
+struct LocalLedger::Question {
+  Question(const std::filesystem::path& data_dir, const UsageQuery& query) : reader{data_dir}, tally{query} {}
+
+  void show(std::span<const UsageRecord> unwritten) {
+    try {
+      for (const UsageRecord& record : unwritten) tally.add(record);
+      reader.freeze();
+      shown.set_value();
+    } catch (const std::runtime_error&) {
+      shown.set_exception(std::current_exception());
+    }
+  }
+
+  UsageReader reader;
+  UsageTally tally;
+  std::promise<void> shown;
+};
+
+LocalLedger::LocalLedger(const std::filesystem::path& data_dir, Clock clock)
+    : data_dir_{data_dir},
+      clock_{std::move(clock)},
+      file_{std::make_unique<LedgerFile>(data_dir)},
+      time_{file_->time(), clock_()} {
+  const Time clock_time = clock_();
+  const Time now = time_.at(clock_time);
+  if (now > clock_time + 1min) {
+    spdlog::warn("the clock says {}, but the ledger had reached {}; limits run on from there",
+                 time_text(clock_time), time_text(now));
+  }
+  std::vector<StoredCounter> counters = file_->counters();
+  const Batch recovery = recover(counters, now);
+  file_->commit(recovery);
+  log_recovery(recovery);
+  for (const StoredCounter& counter : counters) state_.restore(counter);
+  writer_ = std::thread{[this] { write_until_stopped(); }};
+  waker_ = std::thread{[this] { wake_until_stopped(); }};
+}
+
+LocalLedger::~LocalLedger() { close(); }
+
+bool LocalLedger::close() {
+  if (writer_.joinable()) {
+    {
+      const Turn turn{*this};
+      stopping_ = true;
+      state_.stop(turn.now());
+    }
+    writer_signal_.notify_one();
+    waker_signal_.notify_one();
+    writer_.join();
+    waker_.join();
+  }
+  if (file_ && flush(Flush::last)) file_.reset();
+  return !file_;
+}
+
+void LocalLedger::write_until_stopped() {
+  for (Instant due = instant_now() + flush_interval;;) {
+    std::unique_lock lock{mutex_};
+    writer_signal_.wait_until(lock, due, [this] { return stopping_ || writer_called_; });
+    if (stopping_) return;
+    lock.unlock();
+    const bool is_due = instant_now() >= due;
+    const bool committed = flush(is_due ? Flush::regular : Flush::urgent);
+    if (is_due || !committed) due = instant_now() + (committed ? flush_interval : retry_interval);
+  }
+}
+
+bool LocalLedger::flush(Flush kind) {
+  std::vector<std::shared_ptr<Question>> questions;
+  {
+    const Turn turn{*this};
+    questions.swap(questions_);
+    for (const auto& question : questions) state_.add_holds_to(question->tally);
+    state_.begin_flush(kind == Flush::urgent && !questions.empty() ? Flush::regular : kind, batch_,
+                       turn.now());
+    flushing_since_ = instant_now();
+    writer_called_ = false;
+  }
+  const bool committed = commit();
+  {
+    const Turn turn{*this};
+    flushing_since_.reset();
+    writer_called_ = false;  // The turn's end calls it again if this flush was not enough.
+    state_.end_flush(batch_, committed, turn.now());
+  }
+  if (committed) batch_.records.clear();
+  for (const auto& question : questions) question->show(batch_.records);
+  return committed;
+}
+
+bool LocalLedger::commit() {
+  try {
+    if (!batch_.empty()) file_->commit(batch_);
+  } catch (const std::runtime_error& error) {
+    if (!std::exchange(failing_, true)) {
+      spdlog::error("{}; requests are refused until the store can be written", error.what());
+    }
+    return false;
+  }
+  if (std::exchange(failing_, false)) spdlog::info("the store can be written again, and nothing was lost");
+  return true;
+}
+
+void LocalLedger::wake_until_stopped() {
+  for (bool was_behind = false;;) {
+    bool is_behind = false;
+    Time planned;
+    Duration pause;
+    {
+      const Turn turn{*this};
+      const bool is_frozen = flushing_since_ && instant_now() - *flushing_since_ > longest_flush;
+      if (is_frozen) state_.fail(turn.now());
+      is_behind = is_frozen || state_.is_backlogged();
+      if (state_.next_wake().value_or(never) <= turn.now()) state_.wake(turn.now());
+      planned = wake_at_ = std::min(state_.next_wake().value_or(never), turn.now() + watch_interval);
+      pause = planned - turn.now();
+    }
+    if (is_behind && !was_behind)
+      spdlog::error("the disk is not keeping up; requests are refused until it does");
+    if (was_behind && !is_behind) spdlog::info("the disk has caught up");
+    was_behind = is_behind;
+
+    std::unique_lock lock{mutex_};
+    waker_signal_.wait_for(lock, pause, [&] { return stopping_ || wake_at_ < planned; });
+    if (stopping_) return;
+  }
+}
+
+UsageReport LocalLedger::usage(const UsageQuery& query) {
+  auto question = std::make_shared<Question>(data_dir_, query);
+  std::future<void> shown = question->shown.get_future();
+  bool asked = false;
+  if (const Turn turn{*this}; !stopping_) {
+    questions_.push_back(question);
+    asked = true;
+  }
+  if (asked && shown.wait_for(longest_wait_for_usage) == std::future_status::ready) {
+    shown.get();
+  } else {
+    // The writer may yet touch the first question, so ask a new one of the file as it is.
+    const auto abandoned = std::exchange(question, std::make_shared<Question>(data_dir_, query));
+    question->reader.freeze();
+    const Turn turn{*this};
+    std::erase(questions_, abandoned);
+    state_.add_holds_to(question->tally);
+  }
+  question->reader.add_to(question->tally);
+  return question->tally.report();
+}
+
+std::optional<Verdict> LocalLedger::check_credit(const Claims& claims) {
+  const Turn turn{*this};
+  return state_.check_credit(claims, turn.now());
+}
+
+std::optional<Verdict> LocalLedger::reserve(const Ticket& ticket, Later<Verdict> later) {
+  const Turn turn{*this};
+  return state_.reserve(ticket, later, turn.now());
+}
+
+std::optional<Extension> LocalLedger::extend(HoldId id, Tokens output_total, Later<Extension> /*later*/) {
+  const Turn turn{*this};
+  return state_.extend(id, output_total, turn.now());
+}
+
+void LocalLedger::note_output(HoldId id, Tokens output_so_far) {
+  const Turn turn{*this};
+  state_.note_output(id, output_so_far, turn.now());
+}
+
+void LocalLedger::settle(HoldId id, const Quantities& used, UsageRecord record) {
+  const Turn turn{*this};
+  state_.settle(id, used, std::move(record), turn.now());
+}
+
+void LocalLedger::release(HoldId id) {
+  const Turn turn{*this};
+  state_.release(id, turn.now());
+}
+
+void LocalLedger::record(UsageRecord record) {
+  const Turn turn{*this};
+  state_.record(std::move(record), turn.now());
+}
+
+void LocalLedger::observe(const Pool& pool, std::size_t replica, const EngineReport& report) {
+  const Turn turn{*this};
+  state_.observe(pool, replica, report, turn.now());
+}
+
+LiveState LocalLedger::live_state() {
+  const Turn turn{*this};
+  return state_.live_state();
+}
+
+std::vector<CounterView> LocalLedger::counters(const std::string& tenant) {
+  const Turn turn{*this};
+  return state_.counters(tenant, turn.now());
+}
+
+}  // namespace tokenweir

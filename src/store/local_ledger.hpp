@@ -1,0 +1,86 @@
+// The ledger of a single node: counters in memory, written ahead to SQLite.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <filesystem>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+
+#include "store/ledger_state.hpp"
+#include "store/ledger_time.hpp"
+#include "store/usage_query.hpp"
+
+namespace tokenweir {
+
+class LedgerFile;
+
+// Called from several threads, one at a time.
+using Clock = std::function<Time()>;
+
+// Thread-safe. It owns two threads: one writes, and one wakes the queue. Verdicts may come on either.
+class LocalLedger final : public Ledger {
+ public:
+  // Makes the folder if it is missing, locks it, migrates, and charges what a crash left unsettled. Throws
+  // std::runtime_error if the folder is locked, or the file is damaged, foreign, newer or can't be written.
+  explicit LocalLedger(const std::filesystem::path& data_dir, Clock clock = utc_now);
+  ~LocalLedger() override;
+
+  // Refuses all that wait, writes everything with exact figures, and unlocks the folder. A hold that is still
+  // open is charged in full at the next start. False if the store couldn't be written; it may be tried again.
+  // For one thread at a time, and not from a callback.
+  bool close();
+
+  // Counts every record that was made before the call and every hold that is open, each once. If the disk
+  // does not answer in a few seconds, it leaves out the unwritten records. Blocks; throws std::runtime_error.
+  UsageReport usage(const UsageQuery& query);
+
+  std::optional<Verdict> check_credit(const Claims& claims) override;
+  // If it is repeated while the ticket waits, only the last `later` is called.
+  std::optional<Verdict> reserve(const Ticket& ticket, Later<Verdict> later) override;
+  std::optional<Extension> extend(HoldId id, Tokens output_total, Later<Extension> later) override;
+  void note_output(HoldId id, Tokens output_so_far) override;
+  void settle(HoldId id, const Quantities& used, UsageRecord record) override;
+  void release(HoldId id) override;
+  void record(UsageRecord record) override;
+  void observe(const Pool& pool, std::size_t replica, const EngineReport& report) override;
+  bool healthy() const override { return healthy_; }
+  LiveState live_state() override;
+  std::vector<CounterView> counters(const std::string& tenant) override;
+
+ private:
+  class Turn;
+  struct Question;
+
+  void write_until_stopped();
+  void wake_until_stopped();
+  bool flush(Flush kind);
+  bool commit();
+
+  const std::filesystem::path data_dir_;
+  const Clock clock_;
+
+  // The writing thread's, and then `close`'s.
+  std::unique_ptr<LedgerFile> file_;
+  Batch batch_;
+  bool failing_ = false;
+
+  std::mutex mutex_;  // Guards from here to `stopping_`. Never held across I/O or a callback.
+  LedgerTime time_;
+  LedgerState state_;
+  std::vector<std::shared_ptr<Question>> questions_;
+  std::optional<Instant> flushing_since_;
+  Time wake_at_ = never;
+  bool writer_called_ = false;
+  bool stopping_ = false;
+
+  std::atomic<bool> healthy_{true};
+  std::condition_variable writer_signal_;
+  std::condition_variable waker_signal_;
+  std::thread writer_;
+  std::thread waker_;
+};
+
+}  // namespace tokenweir

@@ -1,0 +1,63 @@
+#include "store/record_queue.hpp"
+
+#include <iterator>
+
+#include <fmt/compile.h>
+
+#include "store/usage_tally.hpp"
+
+namespace tokenweir {
+
+bool RecordQueue::join_fold(const UsageRecord& record) {
+  likeness_.clear();
+  const auto hour = std::chrono::floor<std::chrono::hours>(record.time).time_since_epoch().count();
+  fmt::format_to(std::back_inserter(likeness_), FMT_COMPILE("{} {} {} {} {}"), hour, record.attempt,
+                 record.status, name_of(record.outcome), name_of(record.basis));
+  for (const std::string_view text :
+       std::initializer_list<std::string_view>{record.tenant, record.project, record.key, record.user,
+                                               record.route, record.model, record.error_code, record.limit}) {
+    likeness_.append(" ").append(std::to_string(text.size())).append(":").append(text);
+  }
+  const auto place = folds_.find(likeness_);
+  if (place == folds_.end()) return false;
+  UsageRecord& fold = place->second;
+  fold.count += record.count;
+  fold.usage += record.usage;
+  fold.cost += record.cost;
+  return true;
+}
+
+void RecordQueue::add_or_fold(UsageRecord&& record, Time now, bool crowded) {
+  if (now >= second_ends_) {
+    made_this_second_.clear();
+    second_ends_ = now + 1s;
+  }
+  int& made = made_this_second_[record.tenant];
+  if (!crowded && made < records_per_second) {
+    ++made;
+    return add(std::move(record));
+  }
+  if (join_fold(record)) return;
+  if (!crowded && made < 2 * records_per_second) {
+    ++made;
+  } else {
+    record.user.clear();
+    record.model.clear();
+    record.limit.clear();
+    if (join_fold(record)) return;
+  }
+  folds_.emplace(likeness_, std::move(record));
+}
+
+void RecordQueue::end_folds() {
+  for (auto& [likeness, fold] : folds_) records_.push_back(std::move(fold));
+  folds_.clear();
+}
+
+void RecordQueue::take(std::vector<UsageRecord>& out) {
+  if (out.empty()) return out.swap(records_);
+  std::move(records_.begin(), records_.end(), std::back_inserter(out));
+  records_.clear();
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,107 @@
+#include "store/schema.hpp"
+
+#include <array>
+
+#include <fmt/core.h>
+
+namespace tokenweir {
+namespace {
+
+constexpr std::int64_t application_id = 0x544B5752;  // "TKWR"
+
+constexpr std::string_view first_tables = R"sql(
+CREATE TABLE ledger (
+  time_us INTEGER NOT NULL,       -- Ledger time at the last commit.
+  last_usage_id INTEGER NOT NULL  -- So that no id is used twice, even if old rows are deleted.
+) STRICT;
+INSERT INTO ledger VALUES (0, 0);
+
+-- Amounts are in the meter's unit: nano-USD for spend.
+CREATE TABLE counters (
+  tenant TEXT, scope TEXT, name TEXT, model TEXT, meter TEXT, shape TEXT, period TEXT,
+  window_end_us INTEGER,
+  window_start_us INTEGER NOT NULL,
+  amount INTEGER NOT NULL,
+  capacity INTEGER NOT NULL,
+  shadow INTEGER NOT NULL,
+  used INTEGER NOT NULL,
+  mark INTEGER NOT NULL,        -- After a crash, `used` is raised to this.
+  updated_us INTEGER NOT NULL,
+  expires_us INTEGER NOT NULL,  -- From then on the row says nothing, and is deleted.
+  PRIMARY KEY (tenant, scope, name, model, meter, shape, period, window_end_us)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE adjustments (
+  id INTEGER PRIMARY KEY,
+  time_us INTEGER NOT NULL,
+  reason TEXT NOT NULL,
+  tenant TEXT NOT NULL, scope TEXT NOT NULL, name TEXT NOT NULL, model TEXT NOT NULL,
+  meter TEXT NOT NULL, shape TEXT NOT NULL, period TEXT NOT NULL,
+  window_end_us INTEGER NOT NULL,
+  amount INTEGER NOT NULL
+) STRICT;
+
+-- A row for each request, so it has no index and no constraint: usage_hours says where to look.
+CREATE TABLE usage (
+  id INTEGER PRIMARY KEY,
+  time_us INTEGER, request_id TEXT, attempt INTEGER, count INTEGER,
+  tenant TEXT, project TEXT, key TEXT, user TEXT, route TEXT, model TEXT, upstream TEXT,
+  status INTEGER, outcome TEXT, error_code TEXT, limit_name TEXT, shadow_limit_name TEXT,
+  stream INTEGER, choices INTEGER,
+  counted_input_tokens INTEGER, requested_output_tokens INTEGER, output_cap INTEGER,
+  basis TEXT,
+  input_tokens INTEGER, output_tokens INTEGER, cached_input_tokens INTEGER, cache_write_tokens INTEGER,
+  cache_write_1h_tokens INTEGER, reasoning_tokens INTEGER, weighted_tokens INTEGER,
+  held_nano_usd INTEGER, cost_nano_usd INTEGER,
+  queue_us INTEGER, first_token_us INTEGER, duration_us INTEGER
+);
+
+-- Sums of usage. Records with no user are summed under users = 'none'. The others are summed twice: under
+-- 'each' by user, and under 'all' together, so that a tenant's total does not grow slower with its users.
+CREATE TABLE usage_hours (
+  users TEXT, tenant TEXT, hour_us INTEGER, project TEXT, key TEXT, user TEXT, model TEXT,
+  first_id INTEGER NOT NULL, last_id INTEGER NOT NULL,
+  requests INTEGER NOT NULL, refused INTEGER NOT NULL, estimated INTEGER NOT NULL,
+  input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cached_input_tokens INTEGER NOT NULL,
+  cache_write_tokens INTEGER NOT NULL, cache_write_1h_tokens INTEGER NOT NULL,
+  reasoning_tokens INTEGER NOT NULL,
+  cost_nano_usd INTEGER NOT NULL, recovered_nano_usd INTEGER NOT NULL,
+  PRIMARY KEY (users, tenant, hour_us, project, key, user, model)
+) STRICT, WITHOUT ROWID;
+)sql";
+
+// A released migration never changes: add another.
+constexpr std::array all_migrations{first_tables};
+
+}  // namespace
+
+Migrations migrations() { return all_migrations; }
+
+std::size_t schema_version(Database& database, Migrations known) {
+  const std::int64_t owner = database.number("PRAGMA application_id");
+  if (owner == 0 && database.number("SELECT count(*) FROM sqlite_schema") == 0) return 0;
+  if (owner != application_id) database.fail("it is another program's database; choose another data_dir");
+  const auto version = static_cast<std::size_t>(database.number("PRAGMA user_version"));
+  if (version > known.size()) {
+    database.fail(
+        fmt::format("a newer tokenweir wrote it (schema {}, and this one knows up to {}); upgrade, "
+                    "or restore a backup",
+                    version, known.size()));
+  }
+  return version;
+}
+
+void migrate(Database& database, Migrations known) {
+  std::size_t version = schema_version(database, known);
+  // With a write-ahead log, readers never block the writer.
+  database.execute("PRAGMA journal_mode = WAL");
+  for (; version < known.size(); ++version) {
+    Transaction transaction{database, Database::Access::write};
+    database.execute(std::string{known[version]});
+    database.execute(
+        fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, version + 1));
+    transaction.commit();
+  }
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,338 @@
+// The single-node ledger on a real file: restarts, crashes, a full disk and files that it must refuse.
+#include "store/local_ledger.hpp"
+
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include <sys/resource.h>
+
+#include "store/schema.hpp"
+#include "store/support.hpp"
+#include "store/usage_reader.hpp"
+
+namespace tokenweir {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+// While it lives, every write to a file fails.
+class FullDisk {
+ public:
+  FullDisk() : handler_{std::signal(SIGXFSZ, SIG_IGN)} {
+    ::getrlimit(RLIMIT_FSIZE, &before_);
+    const rlimit none{0, before_.rlim_max};
+    ::setrlimit(RLIMIT_FSIZE, &none);
+  }
+  FullDisk(const FullDisk&) = delete;
+  ~FullDisk() {
+    ::setrlimit(RLIMIT_FSIZE, &before_);
+    std::signal(SIGXFSZ, handler_);
+  }
+
+ private:
+  void (*handler_)(int);
+  rlimit before_{};
+};
+
+bool eventually(const std::function<bool()>& holds) {
+  for (const Instant deadline = instant_now() + 30s; instant_now() < deadline;
+       std::this_thread::sleep_for(5ms)) {
+    if (holds()) return true;
+  }
+  return false;
+}
+
+class OnDisk : public testing::Test {
+ protected:
+  void start() {
+    ledger.reset();
+    ledger.emplace(data_dir, [this] { return now.load(); });
+  }
+
+  // Starts again on a copy of the files as they are, which is what a killed process leaves.
+  void crash_and_start(Duration downtime = 0s) {
+    const fs::path copy = data_dir.string() + "+";
+    {
+      Database database{database_in(data_dir), Database::Access::write};
+      const Transaction no_commit_meanwhile{database, Database::Access::write};
+      fs::copy(data_dir, copy);
+    }
+    ledger.reset();
+    data_dir = copy;
+    now = now.load() + downtime;
+    start();
+  }
+
+  // It also waits for a flush.
+  UsageTotals totals() { return ledger->usage({}).totals; }
+  std::int64_t spent() { return counter_of(*ledger, Meter::spend).used(); }
+  std::int64_t number(const std::string& sql) {
+    return Database{database_in(data_dir), Database::Access::read}.number(sql);
+  }
+  void expect_start_to_fail(const std::string& cause) {
+    EXPECT_THAT([&] { start(); }, ThrowsMessage<std::runtime_error>(HasSubstr(cause)));
+  }
+
+  TemporaryFolder folder;
+  fs::path data_dir = folder.path() / "data";
+  std::atomic<Time> now{noon};
+  Requests requests;
+  std::optional<LocalLedger> ledger;
+};
+
+TEST_F(OnDisk, ACleanStopChargesNothingExtra) {
+  requests.limit({cap(100'000)});
+  start();
+  spend(*ledger, requests.costing(5000), 300);
+  totals();
+  EXPECT_TRUE(ledger->close());
+  EXPECT_EQ(reserve(*ledger, requests.costing(1)), "store_unavailable");
+
+  start();
+  EXPECT_EQ(spent(), 300);
+  EXPECT_EQ(totals(), (UsageTotals{.requests = 1, .usage = short_answer, .cost = NanoUsd{300}}));
+  EXPECT_EQ(number("SELECT count(*) FROM adjustments"), 0);
+}
+
+TEST_F(OnDisk, AHoldThatIsOpenAtAStopIsChargedInFull) {
+  requests.limit({cap(100'000)});
+  start();
+  ASSERT_EQ(reserve(*ledger, requests.costing(5000)), "granted");
+  start();
+  EXPECT_EQ(spent(), 5000);
+  EXPECT_EQ(totals().recovered, NanoUsd{5000});
+}
+
+TEST_F(OnDisk, ACrashChargesWhatWasHeldAndOnePercentOfTheCapOnce) {
+  requests.limit({cap(100'000)});
+  start();
+  spend(*ledger, requests.costing(300), 300);
+  ASSERT_EQ(reserve(*ledger, requests.costing(5000)), "granted");
+
+  for (int crashes = 0; crashes < 2; ++crashes) {
+    crash_and_start();
+    EXPECT_EQ(spent(), 6300);
+    EXPECT_EQ(totals(),
+              (UsageTotals{
+                  .requests = 1, .usage = short_answer, .cost = NanoUsd{6300}, .recovered = NanoUsd{6000}}));
+    EXPECT_EQ(number("SELECT sum(amount) FROM adjustments WHERE reason = 'recovered' AND tenant = 'acme'"),
+              6000);
+  }
+}
+
+TEST_F(OnDisk, ARefundLowersWhatACrashCosts) {
+  requests.limit({cap(100'000)});
+  start();
+  spend(*ledger, requests.costing(50'000), 300);
+  ASSERT_TRUE(eventually([&] { return number("SELECT mark FROM counters") == 1300; }));
+  crash_and_start();
+  EXPECT_EQ(spent(), 1300);
+}
+
+TEST_F(OnDisk, ACrashChargesEveryCounterButBillsTheTenantOnce) {
+  requests.limit({cap(100'000), cap(200'000, Period::month)});
+  requests.limit({cap(50'000), {Meter::tokens, Shape::window, Period::week, 1000, 1000}}, Scope::key, "main");
+  start();
+  ASSERT_EQ(reserve(*ledger, requests.costing(5000)), "granted");
+  crash_and_start();
+  EXPECT_EQ(counter_of(*ledger, Meter::spend, Scope::key).used(), 5500);
+  EXPECT_EQ(counter_of(*ledger, Meter::tokens, Scope::key).used(), 120);
+  EXPECT_EQ(number("SELECT count(*) FROM adjustments"), 4);
+  EXPECT_EQ(number("SELECT count(*) FROM usage"), 1);
+  EXPECT_EQ(totals().cost, NanoUsd{7000});
+}
+
+TEST_F(OnDisk, WorkThatRanPastMidnightIsBilledAfterACrashButNotTakenFromTheNewDay) {
+  requests.limit({cap(100'000)});
+  start();
+  ASSERT_EQ(reserve(*ledger, requests.costing(5000)), "granted");
+  now = noon + 13h;
+  totals();
+  crash_and_start();
+  EXPECT_EQ(totals().recovered, NanoUsd{6000});
+  EXPECT_EQ(number("SELECT count(*) FROM counters"), 0);
+  EXPECT_EQ(reserve(*ledger, requests.costing(100'000)), "granted");
+}
+
+TEST_F(OnDisk, BucketsAndShadowWindowsSurviveACrashAndBucketsRefillMeanwhile) {
+  Limit shadow = cap(100'000);
+  shadow.shadow = true;
+  requests.limit({per_hour(Meter::output_tokens, 120), shadow});
+  start();
+  spend(*ledger, requests.costing(5000), 300);
+  totals();
+  crash_and_start(5min);
+  EXPECT_EQ(counter_of(*ledger, Meter::output_tokens).remaining(), 110);
+  EXPECT_EQ(spent(), 300);
+  EXPECT_EQ(totals().recovered, NanoUsd{0});
+}
+
+TEST_F(OnDisk, AClockThatWasSetBackResetsAndRefundsNothing) {
+  requests.limit({cap(1000), per_hour(Meter::requests, 5)});
+  start();
+  spend(*ledger, requests.costing(1000), 1000);
+  ledger.reset();
+  now = noon - 24h * 400;
+  start();
+  EXPECT_EQ(reserve(*ledger, requests.costing(1)), "insufficient_quota");
+  EXPECT_EQ(counter_of(*ledger, Meter::requests).remaining(), 4);
+  EXPECT_EQ(counter_of(*ledger, Meter::spend).updated(), noon);
+}
+
+TEST_F(OnDisk, FullBucketsAndFinishedWindowsAreDeletedButLiveSpendIsKept) {
+  requests.limit({cap(1000), cap(1000, Period::total), per_hour(Meter::requests, 5)});
+  start();
+  spend(*ledger, requests.costing(100), 100);
+  totals();
+  EXPECT_EQ(number("SELECT count(*) FROM counters"), 3);
+  now = noon + 24h * 1000;
+  totals();
+  EXPECT_EQ(number("SELECT count(*) FROM counters"), 1);
+  start();
+  EXPECT_EQ(spent(), 100);
+}
+
+TEST_F(OnDisk, AFullDiskRefusesNewWorkAndLosesNothing) {
+  requests.limit({cap(100'000)});
+  start();
+  const Ticket& running = requests.costing(5000);
+  ASSERT_EQ(reserve(*ledger, running), "granted");
+  {
+    const FullDisk full;
+    const Verdict verdict = ask(*ledger, requests.costing(5000)).get();
+    ASSERT_EQ(outcome_of(verdict), "store_unavailable");
+    EXPECT_TRUE(std::get<Refusal>(verdict.answer).retry_after);
+    EXPECT_FALSE(ledger->healthy());
+    EXPECT_EQ(outcome_of(ledger->check_credit(requests.claims()).value()), "store_unavailable");
+    settle(*ledger, running, 300);
+    EXPECT_EQ(totals(), (UsageTotals{.requests = 1, .usage = short_answer, .cost = NanoUsd{300}}));
+    EXPECT_EQ(ledger->live_state().unwritten_records, 1);
+  }
+  ASSERT_TRUE(eventually([&] { return ledger->healthy(); }));
+  spend(*ledger, requests.costing(5000), 400);
+  start();
+  EXPECT_EQ(spent(), 700);
+  EXPECT_EQ(totals().cost, NanoUsd{700});
+}
+
+TEST_F(OnDisk, AStopOnAFullDiskSaysSoAndCanBeRepeated) {
+  start();
+  {
+    const FullDisk full;
+    ledger->record(refusal_of("acme"));
+    EXPECT_FALSE(ledger->close());
+  }
+  EXPECT_TRUE(ledger->close());
+  EXPECT_EQ(totals().refused, 1);
+}
+
+TEST_F(OnDisk, UsageCountsTheHoldsThatMatchAndEveryRecordSoFar) {
+  start();
+  Ticket& ticket = requests.costing(5000);
+  ticket.user = "u1";
+  ASSERT_EQ(reserve(*ledger, ticket), "granted");
+  for (int count = 0; count < 100; ++count) ledger->record(refusal_of("acme", "u2"));
+
+  const UsageReport report =
+      ledger->usage({.filters = {{Dimension::tenant, "acme"}}, .group_by = {Dimension::user}});
+  EXPECT_EQ(report.groups, (std::vector<UsageReport::Group>{{{"u1"}, {.held = NanoUsd{5000}, .in_flight = 1}},
+                                                            {{"u2"}, {.refused = 100}}}));
+  EXPECT_EQ(ledger->usage({.filters = {{Dimension::model, "large"}}}).totals, UsageTotals{});
+  EXPECT_EQ(ledger->usage({.to = noon}).totals, UsageTotals{});
+}
+
+TEST_F(OnDisk, UsageCountsARequestThatIsJustEndingExactlyOnce) {
+  start();
+  std::vector<const Ticket*> tickets(200);
+  for (const Ticket*& ticket : tickets) {
+    ticket = &requests.costing(10);
+    ASSERT_EQ(reserve(*ledger, *ticket), "granted");
+  }
+  const std::jthread settler{[&] {
+    for (const Ticket* ticket : tickets) {
+      settle(*ledger, *ticket, 10);
+      std::this_thread::sleep_for(200us);
+    }
+  }};
+  for (UsageTotals seen; seen.requests < 200;) {
+    seen = totals();
+    ASSERT_EQ(seen.cost + seen.held, NanoUsd{2000});
+  }
+}
+
+TEST_F(OnDisk, AReaderDoesNotBlockTheWriter) {
+  requests.limit({cap(100'000)});
+  start();
+  UsageReader reader{data_dir};
+  reader.freeze();
+  spend(*ledger, requests.costing(5000), 300);
+  EXPECT_EQ(totals().requests, 1);
+  EXPECT_EQ(reader.report({}).totals.requests, 0);
+  EXPECT_EQ(reader.report({}).totals.requests, 1);
+}
+
+TEST_F(OnDisk, TheFolderIsPrivateAndHasOneWriter) {
+  start();
+  EXPECT_EQ(fs::status(data_dir).permissions(), fs::perms::owner_all);
+  EXPECT_EQ(fs::status(database_in(data_dir)).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  EXPECT_THAT([&] { LocalLedger{data_dir}; },
+              ThrowsMessage<std::runtime_error>(HasSubstr("locked by another")));
+  ledger->close();
+  EXPECT_NO_THROW(LocalLedger{data_dir});
+}
+
+TEST_F(OnDisk, AFileInPlaceOfTheFolderIsRefused) {
+  std::ofstream{data_dir} << "text";
+  expect_start_to_fail("cannot use the data folder " + data_dir.string());
+}
+
+TEST_F(OnDisk, AFileThatIsNoDatabaseIsRefusedAndKept) {
+  fs::create_directory(data_dir);
+  std::ofstream{database_in(data_dir)} << std::string(5000, 'x');
+  expect_start_to_fail("not a database");
+  EXPECT_EQ(fs::file_size(database_in(data_dir)), 5000);
+}
+
+TEST_F(OnDisk, ADatabaseThatWasCutShortIsRefused) {
+  start();
+  ledger.reset();
+  fs::resize_file(database_in(data_dir), 5000);
+  expect_start_to_fail("restore it from a backup");
+}
+
+TEST_F(OnDisk, AnotherProgramsDatabaseIsRefusedAndKept) {
+  fs::create_directory(data_dir);
+  std::ofstream{database_in(data_dir)}.close();
+  Database{database_in(data_dir), Database::Access::write}.execute("CREATE TABLE notes (text)");
+  expect_start_to_fail("another program's database");
+  EXPECT_EQ(number("SELECT count(*) FROM sqlite_schema"), 1);
+}
+
+TEST_F(OnDisk, ANewerSchemaIsRefused) {
+  start();
+  ledger.reset();
+  Database{database_in(data_dir), Database::Access::write}.execute("PRAGMA user_version = 1000");
+  expect_start_to_fail("a newer tokenweir");
+  EXPECT_THAT([&] { UsageReader{data_dir}; },
+              ThrowsMessage<std::runtime_error>(HasSubstr("a newer tokenweir")));
+}
+
+TEST_F(OnDisk, MigrationsKeepTheDataAndOneThatFailsChangesNothing) {
+  start();
+  ledger->record(refusal_of("acme"));
+  ledger.reset();
+  Database database{database_in(data_dir), Database::Access::write};
+  std::vector<std::string_view> later{migrations().begin(), migrations().end()};
+  later.emplace_back("ALTER TABLE usage ADD COLUMN extra INTEGER DEFAULT 7");
+  later.emplace_back("DELETE FROM usage; SELECT no_such_column FROM usage");
+
+  EXPECT_THROW(migrate(database, later), std::runtime_error);
+  EXPECT_EQ(schema_version(database, later), later.size() - 1);
+  EXPECT_EQ(database.number("SELECT sum(extra) FROM usage"), 7);
+}
+
+}  // namespace
+}  // namespace tokenweir
