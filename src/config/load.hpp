@@ -27,7 +27,7 @@ struct Diagnostic {
 
 struct LoadedConfig {
   std::shared_ptr<const Policy> policy;  // Null if there is any error.
-  std::vector<Diagnostic> diagnostics;   // In the order of the file.
+  std::vector<Diagnostic> diagnostics;   // In the order of the file: the errors, or else the warnings.
   std::string admin_token;               // In the clear, for commands that call the admin API.
 };
 
@@ -39,7 +39,7 @@ std::optional<std::string> process_environment(const std::string& name);
 // Never throws for anything that is wrong with the file.
 LoadedConfig load_config(const std::filesystem::path& file,
                          const Environment& environment = process_environment);
-// Relative paths in `yaml` are taken from the folder of `file`, which is not read.
+// Relative paths in `yaml` are taken from the folder of `file`. No file is read, or has to exist.
 LoadedConfig parse_config(const std::string& yaml, const std::filesystem::path& file,
                           const Environment& environment = process_environment);
 

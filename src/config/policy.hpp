@@ -2,6 +2,7 @@
 // policy that it arrived under. Its parts point at each other, so it is never copied.
 #pragma once
 
+#include <array>
 #include <deque>
 #include <filesystem>
 #include <optional>
@@ -53,6 +54,9 @@ struct EdgeSettings {
 
 enum class UpstreamKind { openai, vllm, sglang, llama_cpp, ollama, compatible };
 
+inline constexpr auto upstream_kind_names =
+    std::to_array<std::string_view>({"openai", "vllm", "sglang", "llama.cpp", "ollama", "compatible"});
+
 std::string_view name_of(UpstreamKind kind);
 // Whether it is known to stop unstreamed work too when its caller hangs up.
 bool cancels_on_disconnect(UpstreamKind kind);
@@ -94,12 +98,27 @@ struct Model {
   LimitSet limits;
 };
 
+struct Key;
+
 struct Tenant {
   std::string name;
   std::string tier;  // Empty if it has none.
   Ratio weight;
   std::string user_header;  // Empty if it has none.
+  Calendar calendar;
+  std::vector<const Key*> keys;  // In the order of the file.
+
+  // Each set is null if it would have no limits.
+  const LimitSet* pool = nullptr;  // Its tier's.
+  const LimitSet* limits = nullptr;
+  const LimitSet* per_user = nullptr;
+  const LimitSet* per_ip = nullptr;
+  std::vector<const LimitSet*> by_model;
+  StringMap<const LimitSet*> users;  // A named user's set stands in place of `per_user`, even if null.
 };
+
+// Model names and patterns.
+using AllowList = std::vector<std::string>;
 
 // An API key, with every setting resolved down from its tier, tenant and project.
 struct Key {
@@ -112,12 +131,16 @@ struct Key {
   RequestRules rules;
   QueueRules queue;
   std::optional<Tokens> output_tranche;
+  // The tenant's, the project's and its own, as far as they have one. A model must be on all of them.
+  absl::InlinedVector<const AllowList*, 3> allow_lists;
+  const LimitSet* project_limits = nullptr;  // Null if there are none.
+  const LimitSet* limits = nullptr;          // Likewise.
 
   // `model` is a name as a client sends it.
   bool may_use(std::string_view model) const;
 };
 
-// Who a request is from. It views its strings.
+// Who a request is from. It views its strings. A key's own `user` wins over the one given here.
 struct Caller {
   const Key* key = nullptr;
   std::string_view user;  // Empty if the request names none.
@@ -134,6 +157,18 @@ struct Policy {
   std::deque<Upstream> upstreams;  // These three are in the order of the file.
   std::deque<Model> models;
   std::deque<Tenant> tenants;
+  LimitSet limits;  // The whole platform's.
+
+  // What tenants and keys point at.
+  std::deque<Key> keys;
+  std::deque<LimitSet> limit_sets;
+  std::deque<AllowList> allow_lists;
+
+  // What the look-ups below search.
+  absl::flat_hash_map<Digest, const Key*> keys_by_secret;
+  StringMap<const Tenant*> tenants_by_name;
+  StringMap<const Model*> models_by_name;
+  std::vector<const Model*> model_patterns;  // The longest first.
 
   // Each is null if there is no such thing. An expired key is still found.
   const Key* find_key(const Digest& secret) const;

@@ -1,0 +1,33 @@
+#include "config/draft.hpp"
+
+namespace tokenweir::config {
+
+void Draft::fill(LimitSet& set, const LimitRules& rules, Mode mode) {
+  set.limits.reserve(rules.size());
+  for (const LimitRule& rule : rules) {
+    Limit& limit = set.limits.emplace_back(rule.limit);
+    limit.shadow = rule.mode.value_or(mode) == Mode::shadow;
+    limit_places[&limit] = rule.place;
+  }
+}
+
+std::vector<Field> required_entries(const Field& root, std::string_view key) {
+  const Field map = root.required(key);
+  std::vector<Field> entries = map.entries();
+  if (entries.empty() && (map.is(Node::Kind::map) || map.is(Node::Kind::null)))
+    map.error("must name at least one");
+  return entries;
+}
+
+bool check_pattern(const Field& field, std::string_view pattern) {
+  const std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos || star + 1 == pattern.size()) return true;
+  field.error("a * may stand only at the end of a model's name");
+  return false;
+}
+
+bool is_loopback(const IpAddress& address) {
+  return Network::parse("127.0.0.0/8")->contains(address) || address == IpAddress::parse("::1");
+}
+
+}  // namespace tokenweir::config

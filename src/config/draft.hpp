@@ -1,0 +1,47 @@
+// A policy while it is being read, and the steps that fill it in. For one thread.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "config/limit_rules.hpp"
+#include "config/policy.hpp"
+
+namespace tokenweir::config {
+
+struct Draft {
+  // A replica's `kv_memory`, which becomes tokens once the models are known.
+  struct KvMemory {
+    Upstream* upstream = nullptr;
+    std::size_t replica = 0;
+    Bytes size;
+    Field field;
+  };
+
+  Policy& policy;
+  std::string admin_token;
+  std::vector<KvMemory> kv_memories;
+
+  // Where things were written, for what is found wrong only once the whole is known.
+  absl::flat_hash_map<const Limit*, std::shared_ptr<const Place>> limit_places;
+  absl::flat_hash_map<const Model*, Place> model_places;
+
+  // Gives `set` its limits; those with no mode of their own take `mode`. The set must not move afterwards.
+  void fill(LimitSet& set, const LimitRules& rules, Mode mode = Mode::enforce);
+};
+
+// In this order; each takes the file's top-level map.
+void read_server(const Field& root, Draft& draft);
+void read_upstreams(const Field& root, Draft& draft);
+void read_models(const Field& root, Draft& draft);
+void read_tenants(const Field& root, Draft& draft);
+// Finds unpriced models under a spend cap, and legal requests that can never run.
+void review(const Draft& draft, Report& report);
+
+// Reports a required map that names nothing.
+std::vector<Field> required_entries(const Field& root, std::string_view key);
+// Reports a `*` that is not at the end.
+bool check_pattern(const Field& field, std::string_view pattern);
+bool is_loopback(const IpAddress& address);
+
+}  // namespace tokenweir::config

@@ -1,0 +1,103 @@
+// One value of the file, with its path. Every read reports what is wrong with it and then gives nothing, so
+// that loading goes on and finds the other errors too. For one thread.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "config/schema.hpp"
+#include "config/values.hpp"
+#include "config/yaml_tree.hpp"
+
+namespace tokenweir::config {
+
+// What the fields of one file share. It and the tree must outlive them.
+struct Source {
+  Report& report;
+  const Environment& environment;
+  std::filesystem::path folder;  // Absolute.
+  bool check_files = false;      // Whether files that it names must exist.
+  // An alias has one node read many times; what is wrong with it is said once.
+  absl::flat_hash_map<const Node*, std::vector<std::string>> said;
+};
+
+class Field {
+ public:
+  // Stands for a setting that was left out: it reads as nothing, and without an error.
+  Field() = default;
+  Field(Source& source, const Node& node, Place place, std::string_view key = {})
+      : source_{&source}, node_{&node}, place_{std::move(place)}, key_{key} {}
+
+  explicit operator bool() const { return node_ != nullptr; }
+  bool is(Node::Kind kind) const { return node_ != nullptr && node_->kind == kind; }
+  const Place& place() const { return place_; }
+  // The key that it stands under.
+  std::string_view key() const { return key_; }
+
+  void error(std::string message) const;
+  void warn(std::string message) const;
+  // An error that starts with the value as it is written, before variables are expanded. Not for secrets.
+  void reject(std::string_view cause) const;
+
+  // Reports the keys that `section` does not have, and gives the map; one with no value is an empty map.
+  Field as(Section section) const;
+  Field operator[](std::string_view key) const;
+  Field required(std::string_view key) const;
+  // The values of a map whose keys are names that the operator chose.
+  std::vector<Field> entries() const;
+  // The items of a list; a single value is a list of one.
+  std::vector<Field> items() const;
+
+  // With variables expanded; never empty.
+  std::optional<std::string> text() const;
+  bool is_word(std::string_view word) const;
+  std::optional<std::string> name() const;
+  // Fit to be sent in a header.
+  std::optional<std::string> secret() const;
+  // Absolute.
+  std::optional<std::filesystem::path> path() const;
+  std::optional<std::filesystem::path> readable_file() const;
+  // An index into `words`.
+  std::optional<std::size_t> choice(std::span<const std::string_view> words) const;
+  std::optional<std::int64_t> count(std::int64_t least = 1, std::int64_t most = largest_amount) const;
+  std::optional<Tokens> tokens() const;
+  std::optional<Bytes> size() const;
+  std::optional<Duration> timeout() const;
+  std::optional<Ratio> weight(bool may_be_zero = false) const;
+
+  template <class Value>
+  std::optional<Value> parse(Parsed<Value> (*parser)(std::string_view)) const {
+    const auto written = text();
+    if (!written) return std::nullopt;
+    return accept(parser(*written));
+  }
+
+  template <class Value>
+  std::optional<Value> accept(Parsed<Value> parsed) const {
+    if (!parsed.value) reject(parsed.fault.cause);
+    return std::move(parsed.value);
+  }
+
+ private:
+  Field child(const Node::Child& entry) const;
+  bool expect_map() const;
+  bool is_news(const std::string& message) const;
+  void report_unknown(Section section, const Node::Child& entry) const;
+
+  Source* source_ = nullptr;
+  const Node* node_ = nullptr;
+  Place place_;
+  std::string_view key_;
+};
+
+// Keeps the default in `setting` unless a value was read.
+template <class Setting, class Value>
+void assign(Setting& setting, std::optional<Value> value) {
+  if (value) setting = std::move(*value);
+}
+
+}  // namespace tokenweir::config

@@ -1,0 +1,82 @@
+#include "config/inheritance.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace tokenweir::config {
+namespace {
+
+// Whether some name matches both.
+bool overlap(std::string_view first, std::string_view second) {
+  return matches_pattern(first, second) || matches_pattern(second, first);
+}
+
+void check_model_exists(const Field& field, std::string_view pattern, const Policy& policy) {
+  if (!check_pattern(field, pattern) || policy.models.empty() || policy.find_model(pattern) != nullptr)
+    return;
+  std::vector<std::string_view> names;
+  for (const Model& model : policy.models) {
+    if (overlap(model.name, pattern)) return;
+    names.emplace_back(model.name);
+  }
+  field.error("matches no model; " + suggestion(pattern, names));
+}
+
+void narrow_models(const Field& field, Key& key, Policy& policy) {
+  if (!field) return;
+  AllowList& list = policy.allow_lists.emplace_back();
+  for (const Field& item : field.items()) {
+    const auto pattern = item.name();
+    if (!pattern) continue;
+    check_model_exists(item, *pattern, policy);
+    const auto allows_some = [&](const AllowList* above) {
+      return std::ranges::any_of(*above, [&](const std::string& other) { return overlap(other, *pattern); });
+    };
+    if (!std::ranges::all_of(key.allow_lists, allows_some)) {
+      item.warn("stays barred: a project or key can only narrow the models that are allowed above it");
+    }
+    list.push_back(*pattern);
+  }
+  key.allow_lists.push_back(&list);
+}
+
+// `word` takes away what was inherited.
+void read_removable(const Field& field, std::string_view word, std::optional<Tokens>& setting) {
+  if (field) setting = field.is_word(word) ? std::nullopt : field.tokens();
+}
+
+}  // namespace
+
+void KeyTerms::read(const Field& map, Policy& policy) {
+  constexpr std::int64_t most_choices = 100'000;
+  constexpr std::int64_t deepest_queue = 100'000'000;
+  narrow_models(map["models"], key, policy);
+  read_removable(map["max_input_tokens"], "unlimited", key.rules.max_input_tokens);
+  read_removable(map["output_tranche"], "off", key.output_tranche);
+  assign(key.rules.max_output_tokens, map["max_output_tokens"].tokens());
+  assign(key.rules.max_choices, map["max_choices"].count(1, most_choices));
+  const Field queue = map["queue"].as(Section::queue);
+  assign(key.queue.depth, queue["depth"].count(0, deepest_queue));
+  assign(key.queue.wait, queue["wait"].parse(parse_duration));
+  assign(mode, read_mode(map["mode"]));
+  per_key = read_limits(map["per_key"], std::move(per_key));
+}
+
+void TenantTerms::read(const Field& map, Policy& policy) {
+  if (map["models"]) keys.key.allow_lists.clear();
+  keys.read(map, policy);
+  assign(weight, map["weight"].weight());
+  limits = read_limits(map["limits"], std::move(limits));
+  per_user = read_limits(map["per_user"], std::move(per_user));
+  per_ip = read_limits(map["per_ip"], std::move(per_ip));
+  for (const Field& entry : map["by_model"].entries()) {
+    check_model_exists(entry, entry.key(), policy);
+    auto filter =
+        std::ranges::find_if(by_model, [&](const auto& other) { return other.first == entry.key(); });
+    if (filter == by_model.end()) filter = by_model.emplace(filter, entry.key(), LimitRules{});
+    filter->second = read_limits(entry, std::move(filter->second));
+  }
+}
+
+}  // namespace tokenweir::config

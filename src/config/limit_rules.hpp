@@ -1,0 +1,31 @@
+// Limits as they are written, before one level's are laid over another's.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "admission/limit.hpp"
+#include "config/field.hpp"
+
+namespace tokenweir::config {
+
+enum class Mode { enforce, shadow };
+
+struct LimitRule {
+  Limit limit;
+  bool unlimited = false;    // Removes what is inherited: for `limit.period` or, if that is none, for all.
+  std::optional<Mode> mode;  // Empty to take its owner's.
+  std::shared_ptr<const Place> place;
+};
+
+using LimitRules = std::vector<LimitRule>;
+
+std::optional<Mode> read_mode(const Field& field);
+// One value in the short form, or a map with the keys of `section`.
+std::optional<LimitRule> read_limit(const Field& field, Meter meter, Section section = Section::limit);
+// Lays a map of meters over `inherited`: each replaces the one with its meter and period. No rule of the
+// result is `unlimited`.
+LimitRules read_limits(const Field& field, LimitRules inherited = {});
+
+}  // namespace tokenweir::config

@@ -1,0 +1,88 @@
+#include "config/policy.hpp"
+
+#include <algorithm>
+
+#include "core/names.hpp"
+#include "core/text.hpp"
+
+namespace tokenweir {
+namespace {
+
+template <class Map, class Name>
+typename Map::mapped_type find_or(const Map& map, const Name& name, typename Map::mapped_type otherwise) {
+  const auto found = map.find(name);
+  return found == map.end() ? otherwise : found->second;
+}
+
+void claim(Claims& claims, const LimitSet* set) {
+  if (set != nullptr && !set->limits.empty()) claims.push_back({set, set->name});
+}
+
+std::string_view user_of(const Caller& caller) {
+  return caller.key->user.empty() ? caller.user : caller.key->user;
+}
+
+void claim_user(Claims& claims, const Tenant& tenant, std::string_view user) {
+  if (const LimitSet* set = find_or(tenant.users, user, tenant.per_user)) claims.push_back({set, user});
+}
+
+}  // namespace
+
+std::string_view name_of(UpstreamKind kind) { return name_in(upstream_kind_names, kind); }
+
+bool cancels_on_disconnect(UpstreamKind kind) {
+  return kind == UpstreamKind::vllm || kind == UpstreamKind::llama_cpp;
+}
+
+bool Key::may_use(std::string_view model) const {
+  const auto matches = [&](const std::string& pattern) { return matches_pattern(pattern, model); };
+  return std::ranges::all_of(allow_lists,
+                             [&](const AllowList* list) { return std::ranges::any_of(*list, matches); });
+}
+
+const Key* Policy::find_key(const Digest& secret) const { return find_or(keys_by_secret, secret, nullptr); }
+
+const Model* Policy::find_model(std::string_view name) const {
+  if (const Model* model = find_or(models_by_name, name, nullptr)) return model;
+  for (const Model* model : model_patterns) {
+    if (matches_pattern(model->name, name)) return model;
+  }
+  return nullptr;
+}
+
+const Tenant* Policy::find_tenant(std::string_view name) const {
+  return find_or(tenants_by_name, name, nullptr);
+}
+
+std::vector<const Key*> Policy::keys_of(const Tenant& tenant) const { return tenant.keys; }
+
+Claims Policy::claims_before_body(const Caller& caller) const {
+  const Key& key = *caller.key;
+  const Tenant& tenant = *key.tenant;
+  Claims claims;
+  for (const LimitSet* set : {&limits, tenant.pool, tenant.limits, key.project_limits, key.limits}) {
+    claim(claims, set);
+  }
+  if (tenant.per_ip != nullptr) claims.push_back({tenant.per_ip, caller.ip});
+  if (const std::string_view user = user_of(caller); !user.empty()) claim_user(claims, tenant, user);
+  return claims;
+}
+
+Claims Policy::claims_for(const Caller& caller, const Model& model, std::string_view model_name,
+                          Tokens input) const {
+  const Tenant& tenant = *caller.key->tenant;
+  const Upstream& upstream = *model.upstream;
+  Claims claims = claims_before_body(caller);
+  if (user_of(caller).empty()) claim_user(claims, tenant, "");
+  for (const LimitSet* set : tenant.by_model) {
+    if (matches_pattern(set->model, model_name)) claim(claims, set);
+  }
+  claim(claims, &model.limits);
+  claim(claims, &upstream.limits);
+  if (upstream.long_context_above && input > *upstream.long_context_above) {
+    claim(claims, &upstream.long_context_limits);
+  }
+  return claims;
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,131 @@
+// Models, their prices, and the KV pools that their shapes give.
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "config/draft.hpp"
+
+namespace tokenweir::config {
+namespace {
+
+// Of one token, at the largest shape among each upstream's models.
+using KvBytes = absl::flat_hash_map<const Upstream*, Bytes>;
+
+std::optional<NanoUsd> read_price(const Field& field) {
+  constexpr NanoUsd implausibly_cheap{500'000};
+  const auto price = field.parse(parse_price);
+  if (price > NanoUsd{0} && price < implausibly_cheap) {
+    field.warn("looks like the price of one token, but prices are in USD for a million tokens");
+  }
+  return price;
+}
+
+Prices read_prices(const Field& map) {
+  Prices prices;
+  assign(prices.input, read_price(map.required("input")));
+  assign(prices.output, read_price(map.required("output")));
+  prices.cached_input = read_price(map["cached_input"]).value_or(prices.input);
+  prices.cache_write = read_price(map["cache_write"]).value_or(prices.input);
+  prices.cache_write_1h = read_price(map["cache_write_1h"]).value_or(prices.input);
+  return prices;
+}
+
+Parsed<std::int64_t> parse_tokens_a_second(std::string_view text) {
+  const auto parts = split_rate(text);
+  if (!parts.value) return parts.fault;
+  if (parts.value->period != Period::s) return Fault{"must be in tokens a second, such as 300/s"};
+  auto rate = parse_count(parts.value->amount);
+  if (rate.value && (*rate.value < 1 || *rate.value > 1'000'000'000))
+    return Fault{"must be from 1/s to 1B/s"};
+  return rate;
+}
+
+Bytes read_kv_bytes(const Field& shape) {
+  Bytes bytes{2};  // A key and a value.
+  for (const char* key : {"layers", "kv_heads", "head_dim"})
+    bytes = bytes * shape.required(key).count().value_or(1);
+  return Bytes{shape.required("bytes").weight().value_or(Ratio{}).of(bytes.n)};
+}
+
+const Upstream* read_upstream_name(const Field& field, const Policy& policy) {
+  const auto name = field.name();
+  if (!name || policy.upstreams.empty()) return nullptr;
+  std::vector<std::string_view> names;
+  for (const Upstream& upstream : policy.upstreams) {
+    if (upstream.name == *name) return &upstream;
+    names.emplace_back(upstream.name);
+  }
+  field.reject("is not an upstream; " + suggestion(*name, names));
+  return nullptr;
+}
+
+void read_terms(const Field& map, Model& model) {
+  constexpr auto tokenizers = std::to_array<std::string_view>({"estimate", "o200k_base", "cl100k_base"});
+  ModelTerms& terms = model.terms;
+  model.tokenizer = tokenizers.at(map["tokenizer"].choice(tokenizers).value_or(0));
+  terms.exact_tokenizer = model.tokenizer != "estimate";
+  model.priced = static_cast<bool>(map["price"]);
+  terms.prices = read_prices(map["price"].as(Section::price));
+  terms.context_window = map["context_window"].tokens();
+  terms.max_output_tokens = map["max_output_tokens"].tokens();
+  assign(terms.weights.model, map["weight"].weight());
+  assign(terms.weights.output, map["output_weight"].weight(true));
+  assign(terms.reasoning, map["reasoning"].parse(parse_flag));
+  assign(terms.max_output_rate, map["max_output_rate"].parse(parse_tokens_a_second));
+}
+
+void read_model(const Field& entry, Draft& draft, KvBytes& kv_bytes) {
+  Policy& policy = draft.policy;
+  const Field map = entry.as(Section::model);
+  Model& model = policy.models.emplace_back();
+  model.name = entry.key();
+  check_pattern(entry, model.name);
+  model.upstream = read_upstream_name(map.required("upstream"), policy);
+  assign(model.upstream_model, map["upstream_model"].name());
+  if (model.upstream_model.ends_with('*')) {
+    map["upstream_model"].reject("is sent as it stands; leave it out to send the name that the client used");
+  }
+  read_terms(map, model);
+  model.limits = {.scope = Scope::model, .name = model.name};
+  draft.fill(model.limits, read_limits(map["limits"]));
+
+  if (const Field shape = map["kv_shape"].as(Section::kv_shape)) {
+    Bytes& largest = kv_bytes[model.upstream];
+    largest = std::max(largest, read_kv_bytes(shape));
+    const auto needs_it = [&](const Draft::KvMemory& memory) { return memory.upstream == model.upstream; };
+    if (model.upstream != nullptr && std::ranges::none_of(draft.kv_memories, needs_it)) {
+      shape.warn("is used only to turn kv_memory into tokens, and this model's upstream sets none");
+    }
+  }
+  // One that is not a map has its error already; the review need not add that it has no price.
+  if (map) draft.model_places[&model] = entry.place();
+  if (model.name.ends_with('*')) {
+    policy.model_patterns.push_back(&model);
+  } else {
+    policy.models_by_name[model.name] = &model;
+  }
+}
+
+void size_kv_pool(const Draft::KvMemory& memory, const KvBytes& kv_bytes) {
+  const auto per_token = kv_bytes.find(memory.upstream);
+  if (per_token == kv_bytes.end()) {
+    memory.field.error("needs a kv_shape on a model of this upstream, to tell how many tokens it holds");
+  } else if (memory.size < per_token->second) {
+    memory.field.reject(fmt::format("is less than the {} bytes that one token takes", per_token->second.n));
+  } else {
+    memory.upstream->pool.replicas[memory.replica].capacity.kv_tokens =
+        Tokens{memory.size.n / per_token->second.n};
+  }
+}
+
+}  // namespace
+
+void read_models(const Field& root, Draft& draft) {
+  KvBytes kv_bytes;
+  for (const Field& entry : required_entries(root, "models")) read_model(entry, draft, kv_bytes);
+  std::ranges::sort(draft.policy.model_patterns, std::greater{},
+                    [](const Model* model) { return model->name.size(); });
+  for (const Draft::KvMemory& memory : draft.kv_memories) size_kv_pool(memory, kv_bytes);
+}
+
+}  // namespace tokenweir::config

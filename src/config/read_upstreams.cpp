@@ -1,0 +1,189 @@
+// Upstreams, their replicas and what each can hold.
+#include <algorithm>
+
+#include "config/draft.hpp"
+
+namespace tokenweir::config {
+namespace {
+
+// A URL is never shown, since it may hold a password.
+std::optional<Url> read_url(const Field& field) {
+  const auto text = field.text();
+  auto url = text ? Url::parse(*text) : std::nullopt;
+  if (text && !url) {
+    field.error(
+        "must be an http:// or https:// URL with no user, password, query or fragment, such as "
+        "http://127.0.0.1:8000/v1");
+  }
+  return url;
+}
+
+// One `capacity` map, laid over another.
+struct CapacitySettings {
+  Capacity capacity;
+  std::optional<Bytes> kv_memory;
+  Field kv_memory_field;
+  std::optional<Url> metrics_url;
+  bool names_slots = false;  // These two hold even if the value is wrong, so that one slip is one error.
+  bool names_kv = false;
+};
+
+void read_kv(const Field& map, CapacitySettings& settings) {
+  const Field tokens = map["kv_tokens"];
+  const Field memory = map["kv_memory"];
+  if (tokens && memory) memory.error("set either kv_tokens or kv_memory, not both");
+  if (tokens || memory) {
+    settings.names_kv = true;
+    settings.capacity.kv_tokens = tokens.tokens();
+    settings.kv_memory = memory.size();
+    settings.kv_memory_field = memory;
+  }
+  if (const auto reserve =
+          map["kv_reserve"].choice(std::to_array<std::string_view>({"expected", "ceiling"}))) {
+    settings.capacity.kv_reserve = static_cast<KvReserve>(*reserve);
+  }
+}
+
+CapacitySettings read_capacity(const Field& map, const Field& lane, CapacitySettings settings) {
+  constexpr std::int64_t most_slots = 100'000'000;
+  Capacity& capacity = settings.capacity;
+  if (map["concurrency"]) settings.names_slots = true;
+  assign(capacity.slots, map["concurrency"].count(1, most_slots));
+  read_kv(map, settings);
+  assign(capacity.headroom, map["headroom"].parse(parse_percentage));
+  if (capacity.headroom == Ratio{})
+    map["headroom"].reject("leaves no room for other work; it must be below 100%");
+  assign(settings.metrics_url, read_url(map["metrics_url"]));
+  if (!capacity.long_context) {
+    lane.error("needs long_context in the upstream's own capacity, which says what is long");
+    return settings;
+  }
+  assign(capacity.long_context->share, lane["share"].parse(parse_percentage));
+  if (capacity.long_context->share == Ratio{0}) lane["share"].reject("must be more than 0%");
+  return settings;
+}
+
+// Reports the settings of a `capacity` map that have nothing to act on.
+void check_effect(const Field& map, const CapacitySettings& resolved, UpstreamKind kind) {
+  if (!resolved.names_kv) map["kv_reserve"].error("has no effect without kv_tokens or kv_memory");
+  if (!resolved.names_kv && !resolved.names_slots) {
+    const Field lane = map["long_context"];
+    for (const Field& field : {map["headroom"], lane["limits"] ? lane["share"] : lane}) {
+      field.error("has no effect without concurrency, kv_tokens or kv_memory");
+    }
+  }
+  if (kind == UpstreamKind::openai || kind == UpstreamKind::ollama) {
+    map["metrics_url"].error("has no effect: this kind of upstream exports no metrics");
+  }
+}
+
+class UpstreamReader {
+ public:
+  UpstreamReader(const Field& entry, Draft& draft)
+      : map_{entry.as(Section::upstream)}, draft_{draft}, upstream_{draft.policy.upstreams.emplace_back()} {
+    upstream_.name = upstream_.pool.name = entry.key();
+  }
+
+  void read() {
+    const auto kind = map_["kind"].choice(upstream_kind_names);
+    if (kind) upstream_.kind = static_cast<UpstreamKind>(*kind);
+    read_replicas();
+    assign(upstream_.api_key, map_["api_key"].secret());
+    assign(upstream_.ca_file, map_["ca_file"].readable_file());
+    const bool uses_tls = std::ranges::any_of(upstream_.replicas, [](const Upstream::Replica& replica) {
+      return replica.url.tls || (replica.metrics_url && replica.metrics_url->tls);
+    });
+    if (!uses_tls && !upstream_.replicas.empty())
+      map_["ca_file"].error("has no effect: no URL here is https");
+
+    constexpr auto cap_fields = std::to_array<std::string_view>({"max_tokens", "max_completion_tokens"});
+    const std::size_t kinds_own = upstream_.kind == UpstreamKind::openai ? 1 : 0;
+    upstream_.output_cap_field =
+        cap_fields.at(map_["output_cap_field"].choice(cap_fields).value_or(kinds_own));
+    if (upstream_.kind == UpstreamKind::ollama && upstream_.output_cap_field != "max_tokens") {
+      map_["output_cap_field"].warn("Ollama ignores max_completion_tokens, so output would have no cap");
+    }
+
+    const Field timeouts = map_["timeouts"].as(Section::timeouts);
+    assign(upstream_.timeouts.connect, timeouts["connect"].timeout());
+    assign(upstream_.timeouts.first_byte, timeouts["first_byte"].timeout());
+    assign(upstream_.timeouts.idle, timeouts["idle"].timeout());
+    assign(upstream_.timeouts.total, timeouts["total"].timeout());
+
+    upstream_.limits = {.scope = Scope::upstream, .name = upstream_.name};
+    draft_.fill(upstream_.limits, read_limits(map_["limits"]));
+  }
+
+ private:
+  CapacitySettings read_shared_capacity(const Field& capacity) {
+    const Field lane = capacity["long_context"].as(Section::long_context);
+    CapacitySettings settings;
+    if (lane) {
+      settings.capacity.long_context = LongContextLane{};
+      assign(settings.capacity.long_context->above, lane["above"].tokens());
+      upstream_.long_context_above = settings.capacity.long_context->above;
+    }
+    upstream_.long_context_limits = {.scope = Scope::long_context, .name = upstream_.name};
+    draft_.fill(upstream_.long_context_limits, read_limits(lane["limits"]));
+    return read_capacity(capacity, lane, settings);
+  }
+
+  void read_replicas() {
+    const Field capacity = map_["capacity"].as(Section::capacity);
+    const CapacitySettings shared = read_shared_capacity(capacity);
+    const Field url = map_["url"];
+    const std::vector<Field> replicas = map_["replicas"].items();
+    if (url) map_["replicas"].error("set either url or replicas, not both");
+    if (!url && replicas.empty()) map_.error("needs \"url\", or \"replicas\" with at least one");
+    if (replicas.size() > 1) {
+      capacity["metrics_url"].error(
+          "each replica has its own metrics; put metrics_url in each one's capacity");
+    }
+    add_replica(url, shared);
+
+    CapacitySettings of_any = shared;
+    for (const Field& item : replicas) {
+      const Field replica = item.as(Section::replica);
+      const Field own = replica["capacity"].as(Section::replica_capacity);
+      const CapacitySettings settings =
+          read_capacity(own, own["long_context"].as(Section::replica_long_context), shared);
+      add_replica(replica.required("url"), settings);
+      check_effect(own, settings, upstream_.kind);
+      of_any.names_slots |= settings.names_slots;
+      of_any.names_kv |= settings.names_kv;
+    }
+    check_effect(capacity, of_any, upstream_.kind);
+  }
+
+  void add_replica(const Field& field, const CapacitySettings& settings) {
+    const auto url = read_url(field);
+    if (!url) return;
+    if (std::ranges::any_of(upstream_.replicas, [&](const auto& other) { return other.url == *url; })) {
+      field.error("another replica has the same URL");
+    }
+    if (url->path.ends_with("/completions") || url->path.ends_with("/embeddings")) {
+      field.warn(
+          "names a route, and routes are added to it; give what an SDK's base_url would be, often ending in "
+          "/v1");
+    }
+    if (!map_["kind"] && folded(url->host) == "api.openai.com") upstream_.kind = UpstreamKind::openai;
+    if (settings.kv_memory) {
+      draft_.kv_memories.push_back(
+          {&upstream_, upstream_.replicas.size(), *settings.kv_memory, settings.kv_memory_field});
+    }
+    upstream_.replicas.push_back({*url, settings.metrics_url});
+    upstream_.pool.replicas.push_back({url->text(), settings.capacity});
+  }
+
+  Field map_;
+  Draft& draft_;
+  Upstream& upstream_;
+};
+
+}  // namespace
+
+void read_upstreams(const Field& root, Draft& draft) {
+  for (const Field& entry : required_entries(root, "upstreams")) UpstreamReader{entry, draft}.read();
+}
+
+}  // namespace tokenweir::config

@@ -1,0 +1,168 @@
+// What shows only when keys, models and limits are seen together.
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "config/draft.hpp"
+#include "core/text.hpp"
+
+namespace tokenweir::config {
+namespace {
+
+const Limit* spend_cap_in(const LimitSet* set) {
+  if (set == nullptr) return nullptr;
+  const auto found = std::ranges::find(set->limits, Meter::spend, &Limit::meter);
+  return found == set->limits.end() ? nullptr : &*found;
+}
+
+// A client chooses which user it names, so any user's cap is one that it can be under.
+const Limit* spend_cap_of_a_user(const Tenant& tenant) {
+  for (const auto& [name, set] : tenant.users) {
+    if (const Limit* cap = spend_cap_in(set)) return cap;
+  }
+  return nullptr;
+}
+
+// The legal requests with the most input and with the most output. Where nothing bounds the input, there is
+// no largest, and only the output is judged.
+std::array<TokenUsage, 2> largest_requests(const RequestRules& rules, const ModelTerms& model) {
+  constexpr Tokens no_limit{largest_amount};
+  const Tokens window = model.context_window.value_or(no_limit);
+  const Tokens output =
+      std::min({rules.max_output_tokens, model.max_output_tokens.value_or(no_limit), window});
+  Tokens input = std::min(rules.max_input_tokens.value_or(no_limit), window);
+  if (input == no_limit) input = Tokens{0};
+  return {{{.input = input, .output = std::min(output, window - input)},
+           {.input = std::min(input, window - output), .output = output}}};
+}
+
+std::string describe(const Key& key, const Model& model, const TokenUsage& request) {
+  const Tenant& tenant = *key.tenant;
+  return fmt::format("{} \"{}\" may ask \"{}\" for {}{} output tokens",
+                     tenant.tier.empty() ? "tenant" : "tier", tenant.tier.empty() ? tenant.name : tenant.tier,
+                     model.name, request.input.n > 0 ? fmt::format("{} input and ", request.input.n) : "",
+                     request.output.n);
+}
+
+class Reviewer {
+ public:
+  Reviewer(const Draft& draft, Report& report) : draft_{draft}, policy_{draft.policy}, report_{report} {}
+
+  void review(const Tenant& tenant) {
+    const Limit* users_cap = spend_cap_of_a_user(tenant);
+    for (const Key* key : tenant.keys) {
+      const Limit* cap = key->user.empty() ? users_cap : nullptr;
+      if (!reviewed_.insert(terms_of(*key, cap != nullptr)).second) continue;
+      for (const std::string& name : telling_names(*key)) {
+        const Model* model = policy_.find_model(name);
+        if (!draft_.model_places.contains(model) || model->upstream == nullptr || !key->may_use(name))
+          continue;
+        if (!model->priced) check_price(*key, *model, name, cap);
+        check_fit(*key, *model, name);
+      }
+    }
+  }
+
+ private:
+  // Equal for keys that would get the same findings, so that a tier's many tenants cost one review.
+  std::string terms_of(const Key& key, bool under_a_users_cap) const {
+    const Tenant& tenant = *key.tenant;
+    std::string terms =
+        fmt::format("{}\n{} {} {}", tenant.tier, key.rules.max_input_tokens.value_or(Tokens{}).n,
+                    key.rules.max_output_tokens.n, under_a_users_cap);
+    for (const AllowList* list : key.allow_lists) {
+      terms += '\n';
+      for (const std::string& pattern : *list) terms.append(pattern) += '\t';
+    }
+    const auto add = [&](const LimitSet* set) {
+      if (set == nullptr) return;
+      terms += fmt::format("\r{}\t{}", name_of(set->scope), set->model);
+      for (const Limit& limit : set->limits) {
+        terms += fmt::format("\t{} {} {} {}", name_of(limit.meter), name_of(limit.period), limit.capacity,
+                             limit.shadow);
+      }
+    };
+    for (const Claim& claim : policy_.claims_before_body({.key = &key})) add(claim.set);
+    for (const LimitSet* set : tenant.by_model) add(set);
+    if (key.user.empty()) add(tenant.per_user);
+    return terms;
+  }
+
+  // A name for each way in which the policy can treat this key's requests. Patterns are prefixes, so what
+  // several have in common is the narrowest of them; and a pattern, taken as a name, matches only itself and
+  // wider ones.
+  std::vector<std::string> telling_names(const Key& key) const {
+    std::vector<std::string> names;
+    names.reserve(policy_.models.size());
+    for (const Model& model : policy_.models) names.push_back(model.name);
+    for (const AllowList* list : key.allow_lists) names.insert(names.end(), list->begin(), list->end());
+    for (const LimitSet* set : key.tenant->by_model) names.push_back(set->model);
+    return names;
+  }
+
+  void check_price(const Key& key, const Model& model, std::string_view name, const Limit* cap) {
+    for (const Claim& claim : policy_.claims_for({.key = &key}, model, name, Tokens{largest_amount})) {
+      if (cap == nullptr) cap = spend_cap_in(claim.set);
+    }
+    if (cap == nullptr || !said_.insert("price\n" + model.name).second) return;
+    report_.error(
+        draft_.model_places.at(&model),
+        fmt::format(
+            "has no price, but the key \"{}\" of the tenant \"{}\" can use it under the spend cap at {}; "
+            "give it a price, or {{input: 0, output: 0}} if it is free",
+            key.name, printable(key.tenant->name), draft_.limit_places.at(cap)->path));
+  }
+
+  void check_fit(const Key& key, const Model& model, std::string_view name) {
+    for (const TokenUsage& request : largest_requests(key.rules, model.terms)) {
+      const Quantities needs =
+          measure(request, model.terms.prices.worst_cost(request.input, request.output), model.terms.weights);
+      for (const Claim& claim : policy_.claims_for({.key = &key}, model, name, request.input)) {
+        for (const Limit& limit : claim.set->limits) {
+          // A limit of nothing is meant to stop everything.
+          if (limit.shadow || limit.capacity == 0 || needs[limit.meter] <= limit.capacity) continue;
+          const std::string_view owner = is_shared(claim.set->scope) ? claim.name : key.tenant->tier;
+          if (!said_.insert(fmt::format("{}\n{}\n{}", name_of(claim.set->scope), owner, name_of(limit.meter)))
+                   .second)
+            continue;
+          report_.warn(
+              *draft_.limit_places.at(&limit),
+              fmt::format("{}, which needs {} and can never fit this limit's {}; {}",
+                          describe(key, model, request), amount_text(limit.meter, needs[limit.meter]),
+                          amount_text(limit.meter, limit.capacity), advice));
+        }
+      }
+      check_kv_pool(key, model, request);
+    }
+  }
+
+  void check_kv_pool(const Key& key, const Model& model, const TokenUsage& request) {
+    Tokens largest_pool;
+    for (const Pool::Replica& replica : model.upstream->pool.replicas) {
+      largest_pool = std::max(largest_pool, replica.capacity.kv_tokens.value_or(Tokens{largest_amount}));
+    }
+    if (largest_pool == Tokens{0} || request.input + request.output <= largest_pool) return;
+    if (!said_.insert("kv\n" + model.upstream->name).second) return;
+    report_.warn(draft_.model_places.at(&model),
+                 fmt::format("{}, which can never fit the {} KV tokens of the upstream \"{}\"; {}",
+                             describe(key, model, request), largest_pool.n, model.upstream->name, advice));
+  }
+
+  static constexpr std::string_view advice = "raise it, or lower max_input_tokens or max_output_tokens";
+
+  const Draft& draft_;
+  const Policy& policy_;
+  Report& report_;
+  std::set<std::string> reviewed_;
+  std::set<std::string> said_;
+};
+
+}  // namespace
+
+void review(const Draft& draft, Report& report) {
+  Reviewer reviewer{draft, report};
+  for (const Tenant& tenant : draft.policy.tenants) reviewer.review(tenant);
+}
+
+}  // namespace tokenweir::config

@@ -1,0 +1,177 @@
+#include "config/schema.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "admission/limit.hpp"
+#include "config/values.hpp"
+#include "config/yaml_tree.hpp"
+
+namespace tokenweir::config {
+namespace {
+
+using Settings = std::vector<Setting>;
+
+Settings operator+(Settings first, const Settings& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+std::vector<SectionSchema> make_schema() {
+  using enum Section;
+  Settings meters;
+  for (std::size_t meter = 0; meter < meter_count; ++meter)
+    meters.push_back({name_of(static_cast<Meter>(meter))});
+  const Settings own_limits{{"limits", limits}, {"mode"}};
+  const Settings of_keys = own_limits + Settings{{"models"},      {"max_input_tokens"}, {"max_output_tokens"},
+                                                 {"max_choices"}, {"output_tranche"},   {"queue", queue}};
+  const Settings of_projects = of_keys + Settings{{"per_key", limits}};
+  const Settings of_tenants =
+      of_projects + Settings{{"per_user", limits}, {"per_ip", limits}, {"by_model"}, {"weight"}};
+  const Settings of_engines{{"concurrency"}, {"kv_tokens"}, {"kv_memory"},
+                            {"kv_reserve"},  {"headroom"},  {"metrics_url"}};
+  // clang-format off
+  return {
+      {root, "at the top level",
+       {{"version"}, {"listen"}, {"tls", tls}, {"threads"}, {"data_dir"}, {"access_log"}, {"drain_timeout"},
+        {"admin", admin}, {"edge", edge}, {"upstreams"}, {"models"}, {"limits", limits}, {"tiers"}, {"tenants"}}},
+      {tls, "under tls", {{"cert"}, {"key"}}},
+      {admin, "under admin", {{"listen"}, {"token"}}},
+      {edge, "under edge",
+       {{"max_body"}, {"max_answer"}, {"max_event"}, {"max_buffered"}, {"max_buffered_per_tenant"},
+        {"max_connections"}, {"header_timeout"}, {"body_timeout"}, {"idle_timeout"}, {"slow_reader_timeout"},
+        {"trusted_proxies"}, {"per_ip", edge_per_ip}}},
+      {edge_per_ip, "under edge.per_ip", {{"requests"}, {"connections"}, {"failed_auth"}}},
+      {edge_rate, "in a rate under edge.per_ip", {{"rate"}, {"burst"}}},
+      {upstream, "in an upstream",
+       {{"kind"}, {"url"}, {"replicas"}, {"api_key"}, {"ca_file"}, {"output_cap_field"}, {"timeouts", timeouts},
+        {"capacity", capacity}, {"limits", limits}}},
+      {timeouts, "under an upstream's timeouts", {{"connect"}, {"first_byte"}, {"idle"}, {"total"}}},
+      {capacity, "under an upstream's capacity", of_engines + Settings{{"long_context", long_context}}},
+      {long_context, "under an upstream's capacity.long_context", {{"above"}, {"share"}, {"limits", limits}}},
+      {replica, "in a replica", {{"url"}, {"capacity", replica_capacity}}},
+      {replica_capacity, "under a replica's capacity",
+       of_engines + Settings{{"long_context", replica_long_context}}},
+      {replica_long_context, "under a replica's capacity.long_context", {{"share"}}},
+      {model, "in a model",
+       {{"upstream"}, {"upstream_model"}, {"tokenizer"}, {"context_window"}, {"max_output_tokens"},
+        {"kv_shape", kv_shape}, {"price", price}, {"weight"}, {"output_weight"}, {"reasoning"},
+        {"max_output_rate"}, {"limits", limits}}},
+      {kv_shape, "under a model's kv_shape", {{"layers"}, {"kv_heads"}, {"head_dim"}, {"bytes"}}},
+      {price, "under a model's price",
+       {{"input"}, {"output"}, {"cached_input"}, {"cache_write"}, {"cache_write_1h"}}},
+      {limits, "under limits", meters},
+      {limit, "in one meter's limit", {{"rate"}, {"burst"}, {"quota"}, {"mode"}}},
+      {tier, "in a tier", of_tenants + Settings{{"pool", limits}}},
+      {tenant, "in a tenant",
+       of_tenants + Settings{{"tier"}, {"timezone"}, {"billing_day"}, {"user_header"}, {"users"}, {"projects"},
+                             {"keys"}}},
+      {project, "in a project", of_projects},
+      {user, "in a user", own_limits},
+      {key, "in a key",
+       of_keys + Settings{{"name"}, {"project"}, {"user"}, {"secret"}, {"sha256"}, {"priority"}, {"expires"}}},
+      {queue, "under queue", {{"depth"}, {"wait"}}},
+  };
+  // clang-format on
+}
+
+// Insertions, deletions, changes and swaps of neighbours.
+std::size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::size_t> older(to.size() + 1);
+  std::vector<std::size_t> previous(to.size() + 1);
+  std::vector<std::size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (std::size_t i = 1; i <= from.size(); ++i) {
+    older.swap(previous);
+    previous.swap(row);
+    row[0] = i;
+    for (std::size_t j = 1; j <= to.size(); ++j) {
+      row[j] =
+          std::min({previous[j] + 1, row[j - 1] + 1, previous[j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1)});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
+        row[j] = std::min(row[j], older[j - 2] + 1);
+      }
+    }
+  }
+  return row.back();
+}
+
+struct Match {
+  std::string_view word;
+  std::size_t distance = std::string_view::npos;
+};
+
+Match nearest(std::string_view text, std::span<const std::string_view> words) {
+  constexpr std::size_t longest_compared = 64;
+  const std::string lower = folded(text.substr(0, longest_compared));
+  Match best;
+  for (const std::string_view word : words) {
+    const std::size_t distance = edit_distance(lower, folded(word.substr(0, longest_compared)));
+    if (distance < best.distance) best = {word, distance};
+  }
+  return best;
+}
+
+std::optional<std::string> proper_place(Section section, std::string_view path, std::string_view key) {
+  for (const Setting& setting : schema_of(section).settings) {
+    if (setting.section && schema_of(*setting.section).has(key)) {
+      return "under " + path_to(path, setting.key);
+    }
+  }
+  std::vector<std::string_view> places;
+  for (const SectionSchema& other : schema()) {
+    if (other.has(key)) places.push_back(other.where);
+  }
+  if (places.empty()) return std::nullopt;
+  return fmt::format("{}", fmt::join(places, ", or "));
+}
+
+}  // namespace
+
+bool SectionSchema::has(std::string_view key) const {
+  return std::ranges::any_of(settings, [&](const Setting& setting) { return setting.key == key; });
+}
+
+const std::vector<SectionSchema>& schema() {
+  static const std::vector<SectionSchema> sections = make_schema();
+  return sections;
+}
+
+const SectionSchema& schema_of(Section section) { return schema().at(static_cast<std::size_t>(section)); }
+
+std::vector<std::string_view> keys_in(Section section) {
+  std::vector<std::string_view> keys;
+  for (const Setting& setting : schema_of(section).settings) keys.push_back(setting.key);
+  return keys;
+}
+
+std::optional<std::string_view> likely_meant(std::string_view text, std::span<const std::string_view> words) {
+  const Match best = nearest(text, words);
+  if (best.distance > std::max<std::size_t>(1, best.word.size() / 3)) return std::nullopt;
+  return best.word;
+}
+
+std::string suggestion(std::string_view text, std::span<const std::string_view> words) {
+  constexpr std::size_t most_listed = 12;
+  if (words.empty()) return "none is defined";
+  if (const auto meant = likely_meant(text, words)) return fmt::format("did you mean \"{}\"?", *meant);
+  return fmt::format("choose from {}{}", fmt::join(words.first(std::min(words.size(), most_listed)), ", "),
+                     words.size() > most_listed ? ", ..." : "");
+}
+
+std::string explain_unknown_key(Section section, std::string_view path, std::string_view key) {
+  const std::vector<std::string_view> keys = keys_in(section);
+  const auto meant = likely_meant(key, keys);
+  if (const auto place = proper_place(section, path, key)) {
+    return fmt::format("does not belong here; it goes {}{}", *place,
+                       meant ? fmt::format("; or did you mean \"{}\"?", *meant) : "");
+  }
+  if (meant) return fmt::format("unknown key; did you mean \"{}\"?", *meant);
+  return fmt::format("unknown key; the nearest is \"{}\", and the keys here are {}", nearest(key, keys).word,
+                     fmt::join(keys, ", "));
+}
+
+}  // namespace tokenweir::config

@@ -1,0 +1,65 @@
+// Which keys each part of the file may have, and what to tell someone who wrote another. Thread-safe.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tokenweir::config {
+
+enum class Section {
+  root,
+  tls,
+  admin,
+  edge,
+  edge_per_ip,
+  edge_rate,
+  upstream,
+  timeouts,
+  capacity,
+  long_context,
+  replica,
+  replica_capacity,
+  replica_long_context,
+  model,
+  kv_shape,
+  price,
+  limits,
+  limit,
+  tier,
+  tenant,
+  project,
+  user,
+  key,
+  queue,
+};
+
+struct Setting {
+  std::string_view key;
+  std::optional<Section> section;  // Of the map that stands directly under the key.
+};
+
+struct SectionSchema {
+  Section section;
+  std::string_view where;  // "in a tier"
+  std::vector<Setting> settings;
+
+  bool has(std::string_view key) const;
+};
+
+// In the order of `Section`.
+const std::vector<SectionSchema>& schema();
+const SectionSchema& schema_of(Section section);
+
+// The one of `words` that is a few slips of the hand from `text`, if there is one.
+std::optional<std::string_view> likely_meant(std::string_view text, std::span<const std::string_view> words);
+// `did you mean "a"?`, or else `choose from a, b, c`.
+std::string suggestion(std::string_view text, std::span<const std::string_view> words);
+
+std::vector<std::string_view> keys_in(Section section);
+// Why `key` is wrong in the map at `path`, and what would be right.
+std::string explain_unknown_key(Section section, std::string_view path, std::string_view key);
+
+}  // namespace tokenweir::config

@@ -1,0 +1,91 @@
+#include "config/source_text.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <absl/strings/str_replace.h>
+#include <utf8proc.h>
+
+namespace tokenweir::config {
+namespace {
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  const auto unit_at = [&](std::size_t at) {
+    const int first = static_cast<unsigned char>(bytes[at]);
+    const int second = static_cast<unsigned char>(bytes[at + 1]);
+    return big_endian ? first << 8 | second : second << 8 | first;
+  };
+  std::string text;
+  for (std::size_t at = 0; at + 1 < bytes.size(); at += 2) {
+    int code = unit_at(at);
+    if (code >> 10 == 0xD800 >> 10 && at + 3 < bytes.size() && unit_at(at + 2) >> 10 == 0xDC00 >> 10) {
+      at += 2;
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit_at(at) & 0x3FF));
+    }
+    std::array<utf8proc_uint8_t, 4> encoded{};
+    text.append(encoded.begin(), encoded.begin() + utf8proc_encode_char(code, encoded.data()));
+  }
+  return text;
+}
+
+std::string_view take_line(std::string_view& text) {
+  const std::string_view line = text.substr(0, text.find('\n'));
+  text.remove_prefix(std::min(line.size() + 1, text.size()));
+  return line;
+}
+
+// yaml-cpp takes some of these without a word, and reads another structure than the one that is seen.
+const char* fault_in(std::string_view line, bool indentation_matters) {
+  if (std::ranges::any_of(line, [](unsigned char byte) { return byte < ' ' && byte != '\t'; })) {
+    return "the line has a control character; save the file as plain UTF-8 text";
+  }
+  const std::size_t start = line.find_first_not_of(" \t");
+  if (start == std::string_view::npos || line[start] == '#') return nullptr;
+  if (indentation_matters && line.find('\t') < start) {
+    return "the line is indented with a tab, which YAML forbids; indent with spaces";
+  }
+  if (line.substr(start).starts_with("\u00A0")) {
+    return "the line is indented with no-break spaces, as text copied from a web page may be; use plain "
+           "spaces";
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::optional<std::string> source_text(std::string_view bytes, Report& report) {
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  constexpr std::size_t most_faults = 20;  // Beyond these it is the whole file that is wrong.
+  const bool big_endian = bytes.starts_with("\xFE\xFF");
+  std::string text =
+      big_endian || bytes.starts_with("\xFF\xFE") ? from_utf16(bytes, big_endian) : std::string{bytes};
+  while (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  absl::StrReplaceAll({{"\r\n", "\n"}, {"\r", "\n"}}, &text);
+
+  const bool is_json = text.starts_with('{');
+  std::string plain;
+  std::size_t faults = 0;
+  int number = 0;
+  for (std::string_view rest = text; !rest.empty() && faults < most_faults;) {
+    std::string_view line = take_line(rest);
+    ++number;
+    if (const char* fault = fault_in(line, !is_json)) {
+      report.error({number}, fault);
+      ++faults;
+    }
+    // Tabs may indent a comment or JSON, but yaml-cpp stumbles on them.
+    if (const std::size_t start = line.find_first_not_of(" \t"); line.find('\t') < start) {
+      line.remove_prefix(std::min(start, line.size()));
+    }
+    plain.append(line) += '\n';
+  }
+  if (faults > 0) return std::nullopt;
+  return plain;
+}
+
+std::string_view line_of(std::string_view text, int number) {
+  while (--number > 0) take_line(text);
+  return take_line(text);
+}
+
+}  // namespace tokenweir::config
