@@ -1,0 +1,343 @@
+// The store's pure rules, in virtual time and with no disk.
+#include <random>
+
+#include "store/ledger_state.hpp"
+#include "store/ledger_time.hpp"
+#include "store/recovery.hpp"
+#include "store/support.hpp"
+#include "store/write_ahead.hpp"
+
+namespace tokenweir {
+namespace {
+
+using testing::ElementsAre;
+using testing::IsEmpty;
+using testing::Pair;
+
+Counter window_with(std::int64_t settled, std::int64_t held, const Limit& limit = cap(100'000),
+                    Time now = noon) {
+  Counter counter{limit, Calendar{}.window_at(limit.period, now), now};
+  counter.charge(settled);
+  counter.hold(held);
+  return counter;
+}
+
+TEST(Mark, MustCoverSettledAndHeld) {
+  EXPECT_TRUE(is_covered(window_with(300, 200), 500));
+  EXPECT_FALSE(is_covered(window_with(300, 200), 499));
+}
+
+TEST(Mark, LeadsByOnePercentOfTheCapButPassesTheCapOnlyWithUse) {
+  EXPECT_EQ(next_mark(window_with(300, 200), 0), 1500);
+  EXPECT_EQ(next_mark(window_with(99'000, 700), 0), 100'000);
+  EXPECT_EQ(next_mark(window_with(100'500, 0), 100'000), 100'500);
+  EXPECT_FALSE(is_running_out(window_with(99'000, 1000), 100'000));
+}
+
+TEST(Mark, IsRenewedWhenHalfOfItsLeadIsGoneAndNoSooner) {
+  EXPECT_EQ(next_mark(window_with(1000, 0), 1500), 1500);
+  EXPECT_EQ(next_mark(window_with(1001, 0), 1500), 2001);
+}
+
+TEST(Mark, ComesDownAfterARefund) {
+  EXPECT_EQ(next_mark(window_with(300, 0), 51'000), 1300);
+  EXPECT_EQ(next_mark(window_with(0, 0), 51'000), 0);
+}
+
+TEST(Mark, HasNoLeadOnceItsWindowIsOver) {
+  Counter counter = window_with(300, 200);
+  counter.advance(counter.limit(), noon + 12h);
+  EXPECT_EQ(next_mark(counter, 1500), 500);
+}
+
+TEST(Mark, IsNotNeededByBucketsOrShadowLimits) {
+  Limit shadow = cap(100'000);
+  shadow.shadow = true;
+  EXPECT_TRUE(is_covered(window_with(300, 200, shadow), 0));
+  EXPECT_TRUE(is_covered(window_with(3, 2, per_hour(Meter::requests, 10)), 0));
+}
+
+StoredCounter unsettled(std::int64_t amount, Owner owner, Period period = Period::day, Time updated = noon) {
+  return {std::move(owner), window_with(100, 0, cap(100'000, period), updated), 100 + amount};
+}
+
+Owner tenant(const std::string& name = "acme") { return {Scope::tenant, name, name}; }
+Owner key(const std::string& name) { return {Scope::key, "acme", name}; }
+
+std::map<std::string, std::int64_t> bills(std::vector<StoredCounter> counters) {
+  std::map<std::string, std::int64_t> by_tenant;
+  for (const UsageRecord& record : recover(counters, noon).records) {
+    EXPECT_TRUE(by_tenant.emplace(record.tenant, record.cost.n).second);
+  }
+  return by_tenant;
+}
+
+TEST(Recovery, BillsTheSameMoneyOnce) {
+  EXPECT_THAT(bills({unsettled(50, tenant()), unsettled(70, tenant(), Period::month), unsettled(60, key("a")),
+                     unsettled(60, key("b"))}),
+              ElementsAre(Pair("acme", 70)));
+}
+
+TEST(Recovery, AddsUpMoneyThatMayBeDifferent) {
+  EXPECT_THAT(bills({unsettled(50, tenant(), Period::day, noon - 24h), unsettled(70, tenant())}),
+              ElementsAre(Pair("acme", 120)));
+  EXPECT_THAT(
+      bills({unsettled(10, key("a")), unsettled(15, key("a"), Period::month), unsettled(20, key("b"))}),
+      ElementsAre(Pair("acme", 35)));
+}
+
+TEST(Recovery, DoesNotTrustACapThatWasRemoved) {
+  EXPECT_THAT(bills({unsettled(5, tenant(), Period::day, noon - 1h), unsettled(900, key("a"))}),
+              ElementsAre(Pair("acme", 905)));
+}
+
+TEST(Recovery, BillsNobodyForKeysWhenTheTenantHadNothingLeftToSpend) {
+  EXPECT_THAT(bills({unsettled(0, tenant()), unsettled(900, key("a"))}), IsEmpty());
+}
+
+TEST(Recovery, GivesWhatOnlyASharedCapSawToNoTenant) {
+  EXPECT_THAT(
+      bills({unsettled(100, {Scope::global}), unsettled(30, tenant()), unsettled(20, tenant("zeta"))}),
+      ElementsAre(Pair("", 50), Pair("acme", 30), Pair("zeta", 20)));
+}
+
+TEST(LedgerTime, RunsOnWhileTheClockIsBehindAndFollowsItOnceItIsRight) {
+  LedgerTime time{noon, Time{}};
+  EXPECT_EQ(time.at(Time{} + 1s), noon + 1s);
+  EXPECT_EQ(time.at(Time{}), noon + 1s);
+  EXPECT_EQ(time.at(noon - 1h), noon + 6s);
+  EXPECT_EQ(time.at(noon + 1min), noon + 1min);
+}
+
+std::vector<UsageRecord> all_of(RecordQueue& queue) {
+  std::vector<UsageRecord> records;
+  queue.end_folds();
+  queue.take(records);
+  return records;
+}
+
+TEST(RecordQueue, FoldsAFloodAndLeavesOtherTenantsAndLaterSecondsAlone) {
+  RecordQueue queue;
+  for (int count = 0; count < 1000; ++count) queue.add_or_fold(refusal_of("acme", "u1"), noon, false);
+  const auto flood = all_of(queue);
+  ASSERT_EQ(flood.size(), 21);
+  EXPECT_EQ(flood.back().count, 980);
+  EXPECT_EQ(flood.back().user, "u1");
+
+  for (int count = 0; count < 2; ++count) queue.add_or_fold(refusal_of("zeta"), noon, false);
+  for (int count = 0; count < 2; ++count) queue.add_or_fold(refusal_of("acme"), noon + 1s, false);
+  EXPECT_EQ(all_of(queue).size(), 4);
+}
+
+TEST(RecordQueue, NamesThatAClientChoosesCannotDefeatFolding) {
+  RecordQueue queue;
+  for (int count = 0; count < 1000; ++count) {
+    UsageRecord record = refusal_of("acme", std::to_string(count));
+    record.model = record.limit = record.user;
+    record.outcome = count % 2 == 0 ? Outcome::refused : Outcome::client_left;
+    queue.add_or_fold(std::move(record), noon, false);
+  }
+  EXPECT_EQ(queue.size(), 42);
+  UsageTotals totals;
+  for (const UsageRecord& record : all_of(queue)) totals += totals_of(record);
+  EXPECT_EQ(totals.refused, 500);
+}
+
+// The test plays the disk, so it chooses what happens between the start and the end of a commit.
+class WriteAhead : public testing::Test {
+ protected:
+  static constexpr std::size_t max_unwritten = 50;
+
+  // "waits" until there is a verdict, which is then in `outcomes`.
+  std::string_view submit(const Ticket& ticket) {
+    Later<Verdict> later = [this, id = ticket.id](const Verdict& verdict) {
+      outcomes[id] = outcome_of(verdict);
+    };
+    const auto verdict = state.reserve(ticket, later, now);
+    return outcomes[ticket.id] = verdict ? outcome_of(*verdict) : "waits";
+  }
+  void deliver() {
+    for (auto& [later, verdict] : state.take_replies()) {
+      if (verdict) later(*verdict);
+    }
+  }
+  std::string_view outcome(const Ticket& ticket) {
+    deliver();
+    return outcomes.at(ticket.id);
+  }
+  void finish(const Ticket& ticket, std::int64_t cost) {
+    state.settle(ticket.id, use_of(cost), completion(cost), now);
+  }
+  void begin() { state.begin_flush(Flush::regular, batch, now); }
+  void end(bool committed = true) {
+    state.end_flush(batch, committed, now);
+    if (committed) batch.records.clear();
+  }
+  void flush(bool committed = true) {
+    begin();
+    end(committed);
+  }
+  const Ticket& running(std::int64_t cost) {
+    const Ticket& ticket = requests.costing(cost);
+    submit(ticket);
+    flush();
+    EXPECT_EQ(outcome(ticket), "granted");
+    return ticket;
+  }
+
+  WriteAhead() { requests.limit({cap(100'000)}); }
+
+  Requests requests;
+  Time now = noon;
+  LedgerState state{max_unwritten};
+  Batch batch;
+  std::map<HoldId, std::string_view> outcomes;
+};
+
+TEST_F(WriteAhead, AGrantIsAnsweredOnlyAfterASyncedCommitCoversIt) {
+  const Ticket& first = requests.costing(5000);
+  const Ticket& covered = requests.costing(1000);
+  EXPECT_EQ(submit(first), "waits");
+  EXPECT_TRUE(state.wants_flush());
+  begin();
+  EXPECT_TRUE(batch.sync);
+  EXPECT_EQ(submit(covered), "waits");
+  EXPECT_EQ(outcome(first), "waits");
+  end();
+  EXPECT_EQ(outcome(first), "granted");
+  EXPECT_EQ(outcome(covered), "granted");
+}
+
+TEST_F(WriteAhead, LaterHoldsDoNotDelayAGrantThatWasWritten) {
+  const Ticket& first = requests.costing(5000);
+  const Ticket& second = requests.costing(5000);
+  submit(first);
+  begin();
+  submit(second);
+  end();
+  EXPECT_EQ(outcome(first), "granted");
+  EXPECT_EQ(outcome(second), "waits");
+  EXPECT_TRUE(state.wants_flush());
+}
+
+TEST_F(WriteAhead, SmallRequestsNeitherWaitNorSyncUntilTheMarkRunsLow) {
+  running(100);
+  EXPECT_EQ(submit(requests.costing(500)), "granted");
+  EXPECT_FALSE(state.wants_flush());
+  flush();
+  EXPECT_FALSE(batch.sync);
+  EXPECT_EQ(submit(requests.costing(1)), "granted");
+  EXPECT_TRUE(state.wants_flush());
+}
+
+TEST_F(WriteAhead, AMarkThatIsBeingLoweredIsNoLongerReliedOn) {
+  finish(running(50'000), 100);
+  begin();
+  EXPECT_EQ(submit(requests.costing(5000)), "waits");
+}
+
+TEST_F(WriteAhead, AFlushCarriesOnlyWhatChanged) {
+  running(100);
+  begin();
+  EXPECT_TRUE(batch.empty());
+}
+
+TEST_F(WriteAhead, AGrantThatIsReleasedWhileItWaitsIsNeverAnswered) {
+  const Ticket& ticket = requests.costing(5000);
+  submit(ticket);
+  begin();
+  state.release(ticket.id, now);
+  end();
+  EXPECT_EQ(outcome(ticket), "waits");
+  begin();
+  ASSERT_EQ(batch.counters.size(), 1);
+  EXPECT_EQ(batch.counters[0].mark, 0);
+}
+
+TEST_F(WriteAhead, AFailedCommitRefusesThoseWhoWaitAndIsRepeatedWhole) {
+  finish(running(100), 70);
+  const Ticket& waiting = requests.costing(5000);
+  submit(waiting);
+  flush(false);
+  EXPECT_EQ(outcome(waiting), "store_unavailable");
+  EXPECT_EQ(submit(requests.costing(1)), "store_unavailable");
+  flush(false);
+
+  begin();
+  ASSERT_EQ(batch.counters.size(), 1);
+  EXPECT_EQ(batch.counters[0].counter.remaining(), 99'930);
+  EXPECT_EQ(batch.records.size(), 1);
+  end();
+  EXPECT_EQ(submit(requests.costing(1)), "granted");
+}
+
+TEST_F(WriteAhead, AFrozenDiskStopsAdmissionBeforeMemoryGrows) {
+  running(1);
+  begin();
+  for (std::size_t count = 0; count < max_unwritten; ++count) {
+    const Ticket& ticket = requests.costing(1);
+    ASSERT_EQ(submit(ticket), "granted");
+    finish(ticket, 1);
+  }
+  EXPECT_EQ(submit(requests.costing(1)), "store_unavailable");
+  end(false);
+  for (int second = 0; second < 100; ++second, now += 1s) {
+    state.record(refusal_of("acme", std::to_string(second)), now);
+    flush(false);
+  }
+  EXPECT_EQ(state.live_state().unwritten_records, max_unwritten + 1);
+  flush();
+  EXPECT_TRUE(state.healthy());
+}
+
+TEST_F(WriteAhead, AStopRefusesThoseWhoWait) {
+  const Ticket& ticket = requests.costing(5000);
+  submit(ticket);
+  state.stop(now);
+  EXPECT_EQ(outcome(ticket), "store_unavailable");
+  EXPECT_EQ(state.live_state().held, NanoUsd{0});
+}
+
+// Whenever the power is cut, the disk may be left at any commit since the last synced one, or at one that is
+// under way or was reported to have failed.
+TEST_F(WriteAhead, NoCrashAtAnyMomentForgetsMoneyThatMayHaveBeenSpent) {
+  std::mt19937 random{1};
+  std::vector<std::int64_t> possible_charges{0};
+  std::vector<const Ticket*> open;
+  std::int64_t spent = 0;
+  bool flushing = false;
+  std::size_t first_of_batch = 0;
+  for (int step = 0; step < 3000; ++step) {
+    if (const auto choice = random() % 8; choice < 3) {
+      submit(*open.emplace_back(&requests.costing(static_cast<std::int64_t>(1 + random() % 1500))));
+    } else if (choice < 6 && !open.empty()) {
+      std::swap(open[random() % open.size()], open.back());
+      const Ticket& ticket = *open.back();
+      open.pop_back();
+      if (outcome(ticket) != "granted") {
+        state.release(ticket.id, now);
+      } else {
+        spent += ticket.bound.money.n / 8;
+        finish(ticket, ticket.bound.money.n / 8);
+      }
+    } else if (!std::exchange(flushing, !flushing)) {
+      begin();
+      first_of_batch = possible_charges.size();
+      for (const auto& row : batch.counters)
+        possible_charges.push_back(std::max(row.counter.used(), row.mark));
+    } else {
+      const bool committed = random() % 10 != 0;
+      end(committed);
+      if (committed && batch.sync) possible_charges = {possible_charges.at(first_of_batch)};
+    }
+
+    std::int64_t at_risk = spent;
+    for (const Ticket* ticket : open) at_risk += outcome(*ticket) == "granted" ? ticket->bound.money.n : 0;
+    ASSERT_GE(*std::min_element(possible_charges.begin(), possible_charges.end()), at_risk)
+        << "step " << step;
+  }
+  EXPECT_GT(spent, 30'000);
+}
+
+}  // namespace
+}  // namespace tokenweir
