@@ -1,0 +1,197 @@
+#include "fake_engine/generation.hpp"
+
+#include <utility>
+
+namespace tokenweir::fake {
+namespace {
+
+constexpr std::string_view label = "x-fake-engine: tokenweir\r\n";
+constexpr std::string_view scripted_fault = "The fake engine failed, as its script said to.";
+// An unpaced stream lets the loop serve others, and notice a disconnect, this often.
+constexpr int steps_per_turn = 64;
+
+std::string head_for(std::string_view content_type) {
+  std::string headers{label};
+  net::append_header(headers, "content-type", content_type);
+  return headers;
+}
+
+}  // namespace
+
+void respond(net::Exchange& exchange, int status, std::string_view content_type, std::string_view body) {
+  exchange.respond(status, head_for(content_type), body);
+}
+
+void respond_error(net::Exchange& exchange, int status, std::string_view code, std::string_view message,
+                   std::int64_t retry_after) {
+  std::string headers = head_for("application/json");
+  if (retry_after != never) net::append_header(headers, "retry-after", retry_after);
+  exchange.respond(status, headers, error_body(status, code, message));
+}
+
+Generation::Generation(EngineState& engine, net::Exchange& exchange, Route route)
+    : engine_{engine}, exchange_{exchange}, timer_{engine.loop, [this] { on_timer(); }}, job_{route} {
+  engine_.record.receive();
+}
+
+void Generation::on_body(std::string body) {
+  const auto alive = shared_from_this();
+  auto read = read_job(job_.route, body, engine_.options.script, engine_.options.context_window);
+  if (const auto* complaint = std::get_if<Complaint>(&read)) {
+    fail(400, complaint->code, complaint->message);
+    return;
+  }
+  job_ = std::get<Job>(std::move(read));
+  if (job_.kv_tokens() > engine_.options.kv_tokens) {
+    fail(400, "invalid_request", "The request needs more than the whole KV pool.");
+  } else if (job_.script.delay_ms > 0) {
+    stage_ = Stage::delayed;
+    timer_.set_in(job_.script.delay_ms * 1ms);
+  } else {
+    enter();
+  }
+}
+
+void Generation::on_bad_body(Refusal refusal) {
+  fail(status_of(refusal.code), name_of(refusal.code), refusal.message);
+}
+
+void Generation::on_drained() {
+  if (stage_ != Stage::blocked) return;
+  stage_ = Stage::running;
+  due_ = instant_now();
+  timer_.set(due_);
+}
+
+void Generation::resume() {
+  if (!is_stalled()) return;
+  job_.script.stall_after = never;
+  stage_ = Stage::running;
+  due_ = instant_now();
+  timer_.set(due_);
+}
+
+void Generation::on_timer() {
+  const auto alive = shared_from_this();
+  if (stage_ == Stage::delayed) {
+    enter();
+  } else {
+    run(instant_now());
+  }
+}
+
+void Generation::enter() {
+  if (job_.script.status != 200) {
+    fail(static_cast<int>(job_.script.status), "fake_fault", scripted_fault, job_.script.retry_after);
+    return;
+  }
+  stage_ = Stage::queued;
+  id_ = ++engine_.last_id;
+  answer_.emplace(job_, id_, utc_now());
+  if (job_.stream) exchange_.start_stream(200, head_for("text/event-stream"));
+  engine_.in_slots.emplace(id_, this);
+  engine_.slots.enqueue(id_, job_.kv_tokens());
+  const Instant now = instant_now();
+  start_waiters(now);
+  if (stage_ == Stage::running) run(now);
+  // As in vLLM, a stream's head doesn't wait for its first token.
+  if (job_.stream && !head_sent_ && stage_ != Stage::ended) write({});
+}
+
+void Generation::start_waiters(Instant now) {
+  while (const auto id = engine_.slots.start_next(now)) {
+    Generation* next = engine_.in_slots.at(*id);
+    next->start(now);
+    if (next != this) next->timer_.set(now);
+  }
+}
+
+void Generation::start(Instant now) {
+  stage_ = Stage::running;
+  totals_ = &engine_.record.start(job_);
+  due_ = now + Duration{job_.script.prefill_us_per_token * job_.input.n};
+  if (job_.steps > 0) due_ += step_time();
+}
+
+void Generation::run(Instant now) {
+  for (int turn = 0; !meets_fault(); ++turn) {
+    if (due_ > now || (job_.stream && turn == steps_per_turn)) {
+      timer_.set(std::max(due_, now));
+      return;
+    }
+    if (steps_done_ == job_.steps) {
+      complete();
+      return;
+    }
+    if (job_.stream && std::cmp_greater(exchange_.backlog(), engine_.options.max_backlog.n)) {
+      stage_ = Stage::blocked;
+      return;
+    }
+    step();
+    if (steps_done_ < job_.steps) due_ += step_time();
+  }
+}
+
+bool Generation::meets_fault() {
+  if (steps_done_ == job_.script.stall_after) {
+    stage_ = Stage::stalled;
+  } else if (steps_done_ == job_.script.drop_after) {
+    end(Ending::failed);
+    exchange_.abort();
+  } else if (steps_done_ == job_.script.error_after && job_.stream) {
+    end(Ending::failed);
+    exchange_.finish("data: " + error_body(500, "fake_fault", scripted_fault) + "\n\n");
+  } else if (steps_done_ == job_.script.error_after) {
+    fail(500, "fake_fault", scripted_fault);
+  }
+  return stage_ != Stage::running;
+}
+
+Duration Generation::step_time() const {
+  if (job_.script.tokens_per_second == 0) return {};
+  const std::int64_t percent = 100 + job_.script.batch_slowdown_percent * (engine_.slots.running() - 1);
+  return Duration{1s} * percent / (100 * job_.script.tokens_per_second);
+}
+
+void Generation::step() {
+  const std::int64_t position = steps_done_++ - job_.hidden_steps;
+  totals_->output += Tokens{job_.choices};
+  if (!job_.stream || position < 0) return;
+  for (std::int64_t choice = 0; choice < job_.choices; ++choice) {
+    engine_.event.clear();
+    answer_->append_token_event(engine_.event, choice, position);
+    write(engine_.event);
+  }
+}
+
+void Generation::write(std::string_view bytes) {
+  head_sent_ = true;
+  exchange_.write(bytes);
+}
+
+void Generation::complete() {
+  end(Ending::completed);
+  if (job_.stream) {
+    exchange_.finish(answer_->last_events());
+  } else {
+    respond(exchange_, 200, "application/json", answer_->whole());
+  }
+}
+
+void Generation::fail(int status, std::string_view code, std::string_view message, std::int64_t retry_after) {
+  end(Ending::failed);
+  respond_error(exchange_, status, code, message, retry_after);
+}
+
+void Generation::end(Ending ending) {
+  if (std::exchange(stage_, Stage::ended) == Stage::ended) return;
+  timer_.cancel();
+  engine_.record.end(ending);
+  if (id_ == 0) return;
+  const Instant now = instant_now();
+  engine_.in_slots.erase(id_);
+  engine_.slots.remove(id_, now);
+  start_waiters(now);
+}
+
+}  // namespace tokenweir::fake

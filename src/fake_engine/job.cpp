@@ -1,0 +1,259 @@
+#include "fake_engine/job.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include <boost/json/monotonic_resource.hpp>
+#include <boost/json/parse.hpp>
+#include <boost/json/serialize.hpp>
+#include <boost/json/value.hpp>
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "tokenizer/tokenizer.hpp"
+
+namespace tokenweir::fake {
+namespace {
+
+namespace json = boost::json;
+
+constexpr Tokens per_message{3};
+constexpr Tokens per_reply{3};
+constexpr Tokens per_attachment{85};
+constexpr std::int64_t most_choices = 128;
+constexpr std::size_t most_prompts = 2048;
+
+Tokens count(std::string_view text) {
+  static const Tokenizer* const tokenizer = built_in_tokenizer("o200k_base");
+  return tokenizer->count(text);
+}
+
+Tokens count_any(const json::value& value) {
+  if (value.is_null()) return {};
+  return value.is_string() ? count(value.get_string()) : count(json::serialize(value));
+}
+
+Tokens count_content(const json::value& content) {
+  if (!content.is_array()) return count_any(content);
+  Tokens total;
+  for (const json::value& part : content.get_array()) {
+    const json::value* text = part.is_object() ? part.get_object().if_contains("text") : &part;
+    total += text ? count_any(*text) : per_attachment;
+  }
+  return total;
+}
+
+// Reads the fields of one JSON object, and keeps the first complaint. A null field counts as absent.
+class Fields {
+ public:
+  Fields(const json::value* value, std::string_view name, std::optional<Complaint>& complaint)
+      : object_{value ? value->if_object() : nullptr}, complaint_{complaint} {
+    if (value && !object_) complain(name, "must be a JSON object");
+  }
+
+  void complain(std::string_view name, std::string_view fault) const {
+    if (!complaint_) complaint_ = Complaint{fmt::format("{} {}.", printable(name), fault)};
+  }
+  const json::value* find(std::string_view name) const {
+    const json::value* value = object_ ? object_->if_contains(name) : nullptr;
+    return value && !value->is_null() ? value : nullptr;
+  }
+  Fields inside(std::string_view name) const { return {find(name), name, complaint_}; }
+
+  std::string_view text(std::string_view name) const {
+    const json::value* value = find(name);
+    if (value && value->is_string()) return value->get_string();
+    if (value) complain(name, "must be a string");
+    return {};
+  }
+  std::optional<bool> flag(std::string_view name) const {
+    const json::value* value = find(name);
+    if (value && value->is_bool()) return value->get_bool();
+    if (value) complain(name, "must be true or false");
+    return std::nullopt;
+  }
+  std::optional<std::int64_t> integer(std::string_view name, std::int64_t least, std::int64_t most) const {
+    const json::value* value = find(name);
+    const std::int64_t* number = value ? value->if_int64() : nullptr;
+    if (number && *number >= least && *number <= most) return *number;
+    if (value) complain(name, fmt::format("must be an integer from {} to {}", least, most));
+    return std::nullopt;
+  }
+
+  template <class Owner>
+  void apply(std::span<const Setting<Owner>> settings, Owner& owner) const {
+    if (!object_) return;
+    for (const Setting<Owner>& setting : settings) {
+      if (const auto* number = std::get_if<std::int64_t Owner::*>(&setting.field)) {
+        owner.** number = integer(setting.name, setting.least, setting.most).value_or(owner.**number);
+      } else if (const auto on = flag(setting.name)) {
+        owner.*std::get<bool Owner::*>(setting.field) = *on;
+      }
+    }
+  }
+  template <class... Tables>
+  void allow_only(Tables... tables) const {
+    if (!object_) return;
+    for (const auto& field : *object_) {
+      const std::string_view name = field.key();
+      const auto is_it = [&](const auto& setting) { return setting.name == name; };
+      if (!(std::any_of(tables.begin(), tables.end(), is_it) || ...)) {
+        complain(name, "is not a setting of the fake engine");
+      }
+    }
+  }
+
+ private:
+  const json::object* object_;
+  std::optional<Complaint>& complaint_;
+};
+
+struct Prompts {
+  std::int64_t count = 0;
+  Tokens total;
+  Tokens longest;
+
+  void add(Tokens length) {
+    ++count;
+    total += length;
+    longest = std::max(longest, length);
+  }
+};
+
+Prompts read_messages(const Fields& body, const Script& script) {
+  Prompts prompts;
+  const json::value* messages = body.find("messages");
+  if (!messages || !messages->is_array() || messages->get_array().empty()) {
+    body.complain("messages", "must be a list that is not empty");
+    return prompts;
+  }
+  Tokens length = per_reply + Tokens{script.template_tokens};
+  for (const json::value& message : messages->get_array()) {
+    if (!message.is_object()) {
+      body.complain("messages", "must hold objects");
+      break;
+    }
+    length += per_message;
+    for (const auto& field : message.get_object()) {
+      length += field.key() == "content" ? count_content(field.value()) : count_any(field.value());
+    }
+  }
+  if (const json::value* tools = body.find("tools")) length += count_any(*tools);
+  prompts.add(length);
+  return prompts;
+}
+
+// A prompt is a string or a list of token ids.
+std::optional<Tokens> length_of(const json::value& prompt) {
+  if (prompt.is_string()) return count(prompt.get_string());
+  const json::array* ids = prompt.if_array();
+  const auto is_id = [](const json::value& id) { return id.is_int64(); };
+  if (!ids || ids->empty() || !std::all_of(ids->begin(), ids->end(), is_id)) return std::nullopt;
+  return Tokens{static_cast<std::int64_t>(ids->size())};
+}
+
+Prompts read_prompts(const Fields& body, std::string_view name) {
+  Prompts prompts;
+  const json::value* value = body.find(name);
+  if (const auto length = value ? length_of(*value) : std::nullopt) {
+    prompts.add(*length);
+    return prompts;
+  }
+  const json::array* list = value ? value->if_array() : nullptr;
+  if (list && list->size() <= most_prompts) {
+    for (const json::value& prompt : *list) {
+      if (const auto length = length_of(prompt)) prompts.add(*length);
+    }
+  }
+  if (!list || list->empty() || std::cmp_not_equal(prompts.count, list->size())) {
+    body.complain(name, fmt::format("must be text, token ids, or a list of up to {} of them", most_prompts));
+  }
+  return prompts;
+}
+
+void read_output_fields(const Fields& body, Job& job) {
+  job.stream = body.flag("stream").value_or(false);
+  job.include_usage = body.inside("stream_options").flag("include_usage").value_or(false);
+  if (!job.stream && body.find("stream_options")) body.complain("stream_options", "needs stream: true");
+  job.choices *= body.integer("n", 1, most_choices).value_or(1);
+  auto cap = body.integer("max_tokens", 1, largest_amount);
+  if (job.route == Route::chat) {
+    if (const auto newer = body.integer("max_completion_tokens", 1, largest_amount)) cap = newer;
+  }
+  if (cap) job.cap = Tokens{*cap};
+}
+
+void plan_steps(Job& job, Tokens room) {
+  const std::int64_t wanted = job.script.reasoning_tokens + job.script.output_tokens;
+  job.steps = std::min(wanted, (job.script.ignore_cap ? room : job.cap.value_or(room)).n);
+  job.hidden_steps = std::min(job.steps, job.script.reasoning_tokens);
+  job.cut_short = job.steps < wanted;
+}
+
+json::value parse(std::string_view body, json::storage_ptr storage, std::optional<Complaint>& complaint) {
+  boost::system::error_code error;
+  json::parse_options options;
+  options.max_depth = 128;
+  json::value value = json::parse(body, error, std::move(storage), options);
+  if (error) complaint = Complaint{fmt::format("The body is not JSON: {}.", error.message())};
+  return value;
+}
+
+}  // namespace
+
+std::variant<Job, Complaint> read_job(Route route, std::string_view body, const Script& script,
+                                      Tokens context_window) {
+  std::array<unsigned char, 4096> scratch;
+  json::monotonic_resource memory{scratch.data(), scratch.size()};
+  std::optional<Complaint> complaint;
+  const json::value parsed = parse(body, &memory, complaint);
+  const Fields fields{&parsed, "The body", complaint};
+
+  Job job{.route = route, .script = script};
+  const Fields overrides = fields.inside("fake");
+  overrides.allow_only(script_settings());
+  overrides.apply(script_settings(), job.script);
+  job.model = printable(fields.text("model"), 256);
+  if (job.model.empty()) fields.complain("model", "is required");
+  job.user = printable(fields.text("user"));
+
+  const Prompts prompts = route == Route::chat
+                              ? read_messages(fields, job.script)
+                              : read_prompts(fields, route == Route::completions ? "prompt" : "input");
+  job.input = prompts.total;
+  job.choices = prompts.count;
+  if (route == Route::embeddings) {
+    job.base64 = fields.text("encoding_format") == "base64";
+  } else {
+    read_output_fields(fields, job);
+  }
+  if (complaint) return *complaint;
+
+  const Tokens output = route == Route::embeddings ? Tokens{0} : job.cap.value_or(Tokens{1});
+  if (prompts.longest + output > context_window) {
+    return Complaint{fmt::format("This model's maximum context length is {} tokens. However, you requested "
+                                 "{} tokens of input and {} of output.",
+                                 context_window.n, prompts.longest.n, output.n),
+                     "context_length_exceeded"};
+  }
+  if (route != Route::embeddings) plan_steps(job, context_window - prompts.longest);
+  return job;
+}
+
+std::optional<Complaint> apply_control(std::string_view body, Script& script, Bypass& bypass) {
+  std::optional<Complaint> complaint;
+  const json::value parsed = parse(body, {}, complaint);
+  const Fields fields{&parsed, "The body", complaint};
+  Script new_script = script;
+  Bypass new_bypass = bypass;
+  fields.allow_only(script_settings(), bypass_settings());
+  fields.apply(script_settings(), new_script);
+  fields.apply(bypass_settings(), new_bypass);
+  if (complaint) return complaint;
+  script = new_script;
+  bypass = new_bypass;
+  return std::nullopt;
+}
+
+}  // namespace tokenweir::fake
