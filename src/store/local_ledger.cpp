@@ -23,8 +23,8 @@ void log_recovery(const Batch& batch) {
   constexpr std::size_t most_listed = 20;
   if (batch.counters.empty()) return;
   spdlog::warn(
-      "the last run did not stop cleanly, so {} counters were charged what it may have used; the "
-      "adjustments table lists them",
+      "the last run left work unsettled, so what it may have used is now charged; the adjustments table "
+      "lists the counters ({})",
       batch.counters.size());
   for (const auto& row : std::span{batch.counters}.first(std::min(most_listed, batch.counters.size()))) {
     spdlog::warn("recovered {} on {}", amount_text(row.counter.limit().meter, row.recovered),

@@ -26,8 +26,7 @@ void Database::fail(std::string_view cause) const {
   throw std::runtime_error{fmt::format("cannot use {}: {}", file_.string(), cause)};
 }
 
-void Database::check(int result) const {
-  if (result == SQLITE_OK) return;
+void Database::fail_with(int result) const {
   std::string cause = sqlite3_errmsg(handle_.get());
   const int system_error = sqlite3_system_errno(handle_.get());
   if ((result == SQLITE_IOERR || result == SQLITE_CANTOPEN) && system_error != 0) {

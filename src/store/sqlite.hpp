@@ -29,7 +29,11 @@ class Database {
   friend class Statement;
   friend class Transaction;
 
-  void check(int result) const;
+  // Zero is SQLITE_OK. Inline, because it runs for every field of every record.
+  void check(int result) const {
+    if (result != 0) fail_with(result);
+  }
+  [[noreturn]] void fail_with(int result) const;
 
   std::filesystem::path file_;
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;

@@ -17,9 +17,10 @@ constexpr std::size_t rows_at_once = 16;
 // OR FAIL spares SQLite a journal for each statement; a failure rolls the whole transaction back anyway.
 std::string insert_sql(std::size_t rows) {
   const auto columns = record_columns();
-  const std::string row = placeholders(1 + columns.size());
-  std::string sql = fmt::format("INSERT OR FAIL INTO usage (id{}) VALUES {}", and_columns(columns), row);
-  for (; rows > 1; --rows) sql.append(",").append(row);
+  std::string sql = fmt::format("INSERT OR FAIL INTO usage (id{}) VALUES {}", and_columns(columns),
+                                placeholders(1 + columns.size()));
+  // Only the first row is given its id: SQLite numbers the rest faster than it could check our numbers.
+  for (; rows > 1; --rows) sql += ",(NULL," + placeholders(columns.size()).substr(1);
   return sql;
 }
 
@@ -80,11 +81,11 @@ void UsageWriter::insert(std::span<const UsageRecord> records, std::int64_t firs
   for (std::int64_t id = first_id; !records.empty();) {
     const std::size_t rows = records.size() >= rows_at_once ? rows_at_once : 1;
     Statement& statement = rows == 1 ? insert_one_ : insert_many_;
-    for (const UsageRecord& record : records.first(rows)) {
-      statement.bind(id++);
+    statement.bind(id);
+    for (const UsageRecord& record : records.first(rows))
       visit_record_columns(record, FieldBinder{statement});
-    }
     statement.run();
+    id += static_cast<std::int64_t>(rows);
     records = records.subspan(rows);
   }
 }
