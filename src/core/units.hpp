@@ -5,6 +5,7 @@
 #include <compare>
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace tokenweir {
 
@@ -41,6 +42,7 @@ using Bytes = Amount<struct ByteUnit>;
 
 constexpr Bytes kibibytes(std::int64_t count) { return Bytes{1024} * count; }
 constexpr Bytes mebibytes(std::int64_t count) { return kibibytes(1024) * count; }
+constexpr Bytes size_in_bytes(std::string_view bytes) { return {static_cast<std::int64_t>(bytes.size())}; }
 
 // A weight or a share, exact to a millionth.
 struct Ratio {

@@ -73,6 +73,9 @@ class Fetch {
   bool was_sent() const;
   // Stops or resumes reading from the socket. What was read already is still given.
   void set_reading(bool reading);
+  // For a reader that has all it needs: the end of the answer gets a moment to arrive unheard, so that the
+  // connection can be used again.
+  void let_finish();
 
  private:
   std::shared_ptr<ClientConnection> connection_;

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <string>
 
 struct ssl_ctx_st;
 
@@ -26,5 +27,8 @@ class TlsContext {
  private:
   ssl_ctx_st* context_;
 };
+
+// Why OpenSSL last failed on this thread. It clears the reason.
+std::string take_tls_error();
 
 }  // namespace tokenweir::net

@@ -14,7 +14,7 @@ struct WholeAnswer {
 };
 
 // Owns one request. Destroying it first means that `done` is never called; `done` itself may destroy it.
-class WholeFetch final : private Reader {
+class WholeFetch final : public Reader {
  public:
   WholeFetch(Loop& loop, Client& client, const ClientRequest& request, Duration timeout, Bytes max_body,
              absl::AnyInvocable<void(WholeAnswer)> done);

@@ -1,0 +1,79 @@
+// The client's end of one connection, and the pools in which idle ones wait.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/string_map.hpp"
+#include "net/client.hpp"
+#include "net/inflater.hpp"
+#include "net/parser.hpp"
+#include "net/transport.hpp"
+
+namespace tokenweir::net {
+
+class Client::Pools {
+ public:
+  explicit Pools(Loop& loop) : loop_{loop} {}
+  ~Pools();
+
+  // An idle connection that suits the request, or else one that is not connected yet.
+  std::shared_ptr<ClientConnection> take(const ClientRequest& request);
+  void put_back(const std::string& origin, ClientConnection& connection);
+  void forget(const std::string& origin, ClientConnection& connection);
+
+ private:
+  Loop& loop_;
+  StringMap<std::vector<ClientConnection*>> idle_;  // The most recently used is last.
+  std::string origin_;                              // Scratch space.
+};
+
+// Its transport keeps it alive until it closes.
+class ClientConnection final : public Transport::User, public std::enable_shared_from_this<ClientConnection> {
+ public:
+  ClientConnection(Loop& loop, Client::Pools& pools, std::string origin);
+
+  void send(const ClientRequest& request, Reader& reader);
+  std::uint64_t turn() const { return turn_; }
+  bool is_answering(std::uint64_t turn) const { return turn == turn_ && reader_ != nullptr; }
+  bool is_open() const { return open_; }
+  void set_reading(bool reading) { transport_->set_reading(reading); }
+  void let_finish();
+  void close();
+
+ private:
+  void on_open() override;
+  void on_bytes(std::string_view bytes) override;
+  void on_closed(const std::string& failure) override;
+  void on_deadline();
+
+  void leave_pool();
+  void take_head();
+  void take_body(std::string_view part);
+  void end_answer(bool reusable);
+  void fail(FetchError::Kind kind, std::string detail);
+
+  Loop& loop_;
+  Client::Pools& pools_;
+  std::string origin_;
+  std::string authority_;
+  std::shared_ptr<const TlsContext> tls_;  // Its address is part of `origin_`, so it must not be reused.
+  std::shared_ptr<Transport> transport_;
+  ResponseHead head_;
+  Parser parser_{head_};
+  std::unique_ptr<Inflater> inflater_;
+  std::string outgoing_;  // The head and, until connected, the body.
+  Timer deadline_;        // For connecting, or for staying idle.
+
+  Reader* reader_ = nullptr;  // Null between requests.
+  std::uint64_t turn_ = 0;
+  Instant sent_at_;
+  bool open_ = false;
+  bool idle_ = false;
+  bool finishing_ = false;  // The pools then keep it, under no origin, only so that they can close it.
+  bool replied_ = false;
+  bool has_final_head_ = false;
+};
+
+}  // namespace tokenweir::net

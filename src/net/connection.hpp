@@ -1,0 +1,103 @@
+// The server's end of one connection: one exchange at a time, each step under a deadline.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include <absl/container/flat_hash_set.h>
+
+#include "net/parser.hpp"
+#include "net/server.hpp"
+#include "net/transport.hpp"
+
+namespace tokenweir::net {
+
+class Connection;
+
+struct Server::Shared {
+  Loop& loop;
+  Service& service;
+  ServerOptions options;
+  absl::flat_hash_set<Connection*> connections;  // Each leaves when it closes.
+  bool draining = false;
+  Task on_drained;
+};
+
+// Its transport keeps it alive until it closes.
+class Connection final : public Transport::User,
+                         public Exchange,
+                         public std::enable_shared_from_this<Connection> {
+ public:
+  Connection(Server::Shared& server, const IpAddress& peer);
+
+  void start(int descriptor);
+  bool is_idle() const { return reading_ == Reading::nothing_yet && answer_ == Answer::none; }
+  void close(Loss loss);
+
+  const RequestHead& head() const override { return head_; }
+  const IpAddress& peer() const override { return peer_; }
+  void read_body(std::shared_ptr<Handler> handler) override;
+  void respond(int status, std::string_view headers, std::string_view body) override;
+  void start_stream(int status, std::string_view headers) override;
+  void write(std::string_view bytes) override;
+  void finish(std::string_view last_bytes) override;
+  std::size_t backlog() const override { return transport_->backlog(); }
+  void abort() override;
+
+ private:
+  enum class Reading {
+    nothing_yet,  // Waiting for a request to begin.
+    head,
+    body,
+    unwanted_body,  // Dropped, so that the connection can be used again.
+    done,           // Anything more is the next request's, and is kept.
+    never_again,    // Anything more is dropped, and the connection closes after this answer.
+    closed,
+  };
+  enum class Answer { none, owed, streaming, ended };
+
+  void on_open() override;
+  void on_bytes(std::string_view bytes) override;
+  void on_written() override;
+  void on_closed(const std::string& failure) override;
+  void on_deadline();
+
+  bool wants_input() const { return reading_ < Reading::done; }
+  void parse();
+  void take_head();
+  void take_body(std::string_view part);
+  void end_body();
+  void refuse(Refusal refusal);
+
+  void start_answer(int status, std::string_view headers);
+  void send_chunk(std::string_view bytes, bool last);
+  void watch_reader();
+  void end_answer();
+  void go_on_if_over();
+  void linger();
+  void release_handler();
+
+  Server::Shared& server_;
+  IpAddress peer_;
+  std::shared_ptr<Transport> transport_;
+  RequestHead head_;
+  Parser parser_{head_};
+  std::shared_ptr<Handler> handler_;
+  std::string body_;
+  std::string answer_head_;           // Until it is sent.
+  std::optional<Refusal> unwelcome_;  // Why the service refused the connection.
+
+  Reading reading_ = Reading::nothing_yet;
+  Answer answer_ = Answer::none;
+  bool parsing_ = false;
+  bool chunked_ = false;
+  bool client_still_sending_ = false;
+  bool counted_ = false;  // By the service.
+
+  Timer read_deadline_;
+  Instant linger_until_;  // Set once the last answer is out.
+  Timer write_deadline_;
+  std::size_t backlog_mark_ = 0;  // The backlog when the write deadline was set, plus what was added since.
+};
+
+}  // namespace tokenweir::net
