@@ -51,6 +51,7 @@ struct Command {
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
       {"tokens", "Count the tokens in a file or in standard input", declare_tokens},
+      {"fake-engine", "Serve a fake OpenAI-compatible engine, which runs no model", declare_fake_engine},
   };
   return all;
 }

@@ -1,0 +1,70 @@
+#include <algorithm>
+#include <csignal>
+#include <memory>
+#include <stdexcept>
+
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "core/text.hpp"
+#include "fake_engine/engine.hpp"
+
+namespace tokenweir::cli {
+namespace {
+
+struct Arguments {
+  std::string listen = "127.0.0.1:8000";
+  std::vector<std::string> models;
+  FakeEngineOptions engine;
+};
+
+template <class Owner>
+void declare_settings(Options& options, std::span<const fake::Setting<Owner>> settings, Owner& owner) {
+  for (const fake::Setting<Owner>& setting : settings) {
+    std::string flag = fmt::format("--{}", setting.name);
+    std::replace(flag.begin(), flag.end(), '_', '-');
+    const std::string help{setting.help};
+    if (const auto* number = std::get_if<std::int64_t Owner::*>(&setting.field)) {
+      options.integer(flag, owner.**number, setting.least, setting.most, help);
+    } else {
+      options.flag(flag, owner.*std::get<bool Owner::*>(setting.field), help);
+    }
+  }
+}
+
+int serve_fake_engine(Arguments& arguments) {
+  const auto endpoint = Endpoint::parse(arguments.listen);
+  if (!endpoint) {
+    throw std::runtime_error{
+        fmt::format("--listen needs an address like 127.0.0.1:8000, not '{}'", printable(arguments.listen))};
+  }
+  if (!arguments.models.empty()) arguments.engine.models = arguments.models;
+  net::Loop loop;
+  const FakeEngine engine{loop, *endpoint, arguments.engine};
+  for (const int signal : {SIGINT, SIGTERM}) loop.on_signal(signal, [&loop] { loop.stop(); });
+  fmt::print(stderr, "This is a FAKE engine: it runs no model, and its answers are filler.\n");
+  fmt::print(stderr, "listening on http://{}\n", engine.endpoint().text());
+  loop.run();
+  return 0;
+}
+
+}  // namespace
+
+Action declare_fake_engine(Options& options) {
+  constexpr std::int64_t most = 1'000'000'000;
+  const auto arguments = std::make_shared<Arguments>();
+  FakeEngineOptions& engine = arguments->engine;
+  options.text("--listen", arguments->listen, "Address to serve on; port 0 takes any free one");
+  options.texts("--model", arguments->models, "Names to list in /v1/models; it answers to any");
+  options.text("--api-key", engine.api_key, "Key that callers must send");
+  options.integer("--slots", engine.slots, 1, 1'000'000, "Requests that run at once; the rest queue");
+  options.integer("--kv-tokens", engine.kv_tokens.n, 1, most, "Tokens that running requests may hold in all");
+  options.integer("--context-window", engine.context_window.n, 1, most, "Most input and output of a prompt");
+  options.integer("--max-backlog", engine.max_backlog.n, 0, most,
+                  "Bytes that a stream runs ahead of a stalled reader");
+  declare_settings(options, fake::script_settings(), engine.script);
+  declare_settings(options, fake::bypass_settings(), engine.bypass);
+  return [arguments] { return serve_fake_engine(*arguments); };
+}
+
+}  // namespace tokenweir::cli
