@@ -37,7 +37,10 @@ std::variant<Ticket, Refusal> plan_request(const Policy& policy, const Caller& c
                 .claims = policy.claims_for(caller, model, model_name, ask.input.best),
                 .pool = &model.upstream->pool,
                 .weights = model.terms.weights,
-                .output_visible = stream && !model.terms.reasoning};
+                .output_visible = stream && !model.terms.reasoning,
+                .project = key.project,
+                .user = caller.user,
+                .model = model_name};
 
   auto bound = bound_request(ask, model.terms, key.rules, ticket.claims);
   if (auto* refusal = std::get_if<Refusal>(&bound)) return std::move(*refusal);

@@ -11,8 +11,8 @@ namespace tokenweir {
 // The model that a client's name stands for, if the key may use it.
 std::variant<const Model*, Refusal> choose_model(const Policy& policy, const Key& key, std::string_view name);
 
-// Bounds the request and gathers its limits. The ticket views `policy` and the strings of `caller`; its id
-// is the caller's to fill in.
+// Bounds the request and gathers its limits. The ticket views `policy`, `model_name` and the strings of
+// `caller`; its id is the caller's to fill in.
 std::variant<Ticket, Refusal> plan_request(const Policy& policy, const Caller& caller, const Model& model,
                                            std::string_view model_name, const Ask& ask, bool stream);
 

@@ -1,25 +1,18 @@
 #include "core/address.hpp"
 
 #include <algorithm>
-#include <charconv>
 
 #include <arpa/inet.h>
 #include <boost/url/parse.hpp>
 #include <fmt/core.h>
+
+#include "core/text.hpp"
 
 namespace tokenweir {
 namespace {
 
 constexpr std::array<std::uint8_t, 12> v4_prefix{0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff};
 constexpr int v4_prefix_bits = 96;
-
-template <class Number>
-std::optional<Number> parse_digits(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error != std::errc{} || end != text.end()) return std::nullopt;
-  return number;
-}
 
 IpAddress first_bits(IpAddress address, int bits) {
   for (std::uint8_t& byte : address.bytes) {

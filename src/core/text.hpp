@@ -1,7 +1,9 @@
-// Keeping users' text as text wherever it is written. Pure functions.
+// Reading users' text, and keeping it as text wherever it is written. Pure functions.
 #pragma once
 
+#include <charconv>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,6 +14,15 @@ void append_json_string(std::string& out, std::string_view text);
 
 // For messages and terminals: valid UTF-8 with no control characters, cut to about `max_bytes`.
 std::string printable(std::string_view text, std::size_t max_bytes = 80);
+
+// Empty unless all of `text` is a number that the type can hold.
+template <class Number>
+std::optional<Number> parse_digits(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error != std::errc{} || end != text.end()) return std::nullopt;
+  return number;
+}
 
 // A pattern is a name, or a prefix followed by `*`.
 constexpr bool matches_pattern(std::string_view pattern, std::string_view name) {

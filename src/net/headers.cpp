@@ -11,6 +11,11 @@ bool equals_ignoring_case(std::string_view left, std::string_view right) {
   return std::ranges::equal(left, right, {}, absl::ascii_tolower, absl::ascii_tolower);
 }
 
+std::string_view trim_spaces(std::string_view text) {
+  text.remove_prefix(std::min(text.size(), text.find_first_not_of(" \t")));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
 void Headers::add(std::string_view name, std::string_view value) {
   const std::size_t start = text_.size();
   spans_.push_back({static_cast<std::uint32_t>(start), static_cast<std::uint32_t>(name.size()),

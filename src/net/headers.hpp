@@ -10,6 +10,7 @@
 namespace tokenweir::net {
 
 bool equals_ignoring_case(std::string_view left, std::string_view right);
+std::string_view trim_spaces(std::string_view text);
 
 // The fields of a message that was received. Views stay valid until it is changed.
 class Headers {

@@ -9,6 +9,7 @@ namespace tokenweir::net {
 
 struct WholeAnswer {
   int status = 0;  // 0 if there was no whole answer, and `error` says why.
+  Headers headers;
   std::string body;
   std::string error;
 };
@@ -20,7 +21,7 @@ class WholeFetch final : public Reader {
              absl::AnyInvocable<void(WholeAnswer)> done);
 
  private:
-  void on_head(const ResponseHead& head) override { answer_.status = head.status; }
+  void on_head(const ResponseHead& head) override { answer_ = {head.status, head.headers}; }
   void on_data(std::string_view bytes) override;
   void on_end() override { end(std::move(answer_)); }
   void on_error(const FetchError& error) override { end({.error = error.detail}); }

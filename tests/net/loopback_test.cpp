@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <random>
+
+#include <gtest/gtest.h>
+
+#include "net/server.hpp"
+#include "net/whole_fetch.hpp"
+
+namespace tokenweir::net {
+namespace {
+
+TEST(Timer, EachFiresOnceInTheOrderOfItsLastSetting) {
+  Loop loop;
+  std::mt19937 random{1};
+  const Instant past = instant_now() - 1h;
+  std::vector<Instant> due(300);
+  std::vector<Instant> fired;
+  std::vector<std::unique_ptr<Timer>> timers;
+  timers.reserve(due.size());
+  for (Instant& when : due) timers.push_back(std::make_unique<Timer>(loop, [&] { fired.push_back(when); }));
+  for (int change = 0; change < 3000; ++change) {
+    const std::size_t index = random() % timers.size();
+    timers[index]->set(due[index] = past + Duration{random() % 1'000'000});
+    if (random() % 4 == 0) timers[index]->cancel();
+  }
+  std::vector<Instant> expected;
+  for (std::size_t index = 0; index < timers.size(); ++index) {
+    if (timers[index]->is_set()) expected.push_back(due[index]);
+  }
+  std::ranges::sort(expected);
+
+  Timer last{loop, [&] { loop.stop(); }};
+  last.set(past + 1min);
+  loop.run();
+  EXPECT_EQ(fired, expected);
+}
+
+// Echoes each body; /stream does so in two chunks, and /silent never answers.
+class Loopback : public testing::Test, public Service {
+ protected:
+  class Echo final : public Handler {
+   public:
+    Echo(Loopback& test, Exchange& exchange) : test_{test}, exchange_{exchange} {}
+
+    void on_body(std::string body) override {
+      if (exchange_.head().path() == "/silent") return;
+      if (exchange_.head().path() != "/stream") return exchange_.respond(200, "", body);
+      exchange_.start_stream(200, "");
+      exchange_.write(std::string_view{body}.substr(0, 1));
+      exchange_.finish(std::string_view{body}.substr(1));
+    }
+    void on_bad_body(Refusal refusal) override { test_.on_bad_request(exchange_, refusal); }
+    void on_lost(Loss loss) override {
+      test_.loss_ = loss;
+      test_.loop_.stop();
+    }
+
+   private:
+    Loopback& test_;
+    Exchange& exchange_;
+  };
+
+  void on_request(Exchange& exchange) override {
+    if (exchange.head().path() == "/early") return exchange.respond(401, "", "no");
+    exchange.read_body(std::make_shared<Echo>(*this, exchange));
+  }
+  void on_bad_request(Exchange& exchange, const Refusal& refusal) override {
+    exchange.respond(status_of(refusal.code), "", refusal.message);
+  }
+
+  WholeAnswer post(std::string_view path, std::string_view body, Duration timeout = 60s) {
+    WholeAnswer result;
+    const WholeFetch fetch{loop_,
+                           client_,
+                           {.url = &url_, .path = path, .body = body},
+                           timeout,
+                           mebibytes(16),
+                           [&](WholeAnswer answer) {
+                             result = std::move(answer);
+                             loop_.stop();
+                           }};
+    loop_.run();
+    return result;
+  }
+
+  Loop loop_;
+  int connections_ = 0;
+  std::optional<Loss> loss_;
+  Server server_{loop_, *this, {.max_body = mebibytes(8)}};
+  std::optional<Listener> listener_{std::in_place, loop_, *Endpoint::parse("127.0.0.1:0"),
+                                    [this](Accepted accepted) {
+                                      ++connections_;
+                                      server_.adopt(std::move(accepted));
+                                    }};
+  Url url_ = *Url::parse("http://" + listener_->endpoint().text());
+  Client client_{loop_};
+};
+
+TEST_F(Loopback, OneConnectionCarriesAnswersOfEveryKindAndSize) {
+  std::string large(6'000'000, 'a');
+  for (std::size_t index = 0; index < large.size(); index += 997) large[index] = static_cast<char>(index);
+  EXPECT_EQ(post("/", "").status, 200);
+  EXPECT_EQ(post("/stream", "hello").body, "hello");
+  EXPECT_EQ(post("/early", "an unread body").status, 401);
+  EXPECT_TRUE(post("/", large).body == large);
+  EXPECT_TRUE(post("/stream", large).body == large);
+  EXPECT_EQ(connections_, 1);
+}
+
+TEST_F(Loopback, AClientThatIsStillSendingCanReadItsRefusal) {
+  EXPECT_EQ(post("/", std::string(9'000'000, 'a')).status, 413);
+  EXPECT_EQ(post("/early", std::string(5'000'000, 'a')).status, 401);
+  EXPECT_EQ(post("/", "next").body, "next");
+}
+
+TEST_F(Loopback, DroppingAFetchIsSeenByTheServer) {
+  ASSERT_EQ(post("/", "connect first").status, 200);
+  EXPECT_EQ(post("/silent", "", 20ms).error, "no answer within 20ms");
+  loop_.run();
+  EXPECT_EQ(loss_, Loss::client_left);
+}
+
+TEST_F(Loopback, AClosedPortIsUnreachable) {
+  listener_.reset();
+  EXPECT_EQ(post("/", "").error, "cannot connect: Connection refused");
+}
+
+TEST_F(Loopback, APortCannotBeTakenTwice) {
+  EXPECT_THROW(Listener(loop_, listener_->endpoint(), nullptr), std::runtime_error);
+}
+
+}  // namespace
+}  // namespace tokenweir::net
