@@ -96,10 +96,10 @@ void TimerHeap::fire_due() {
   const Instant now = instant_now();
   alarm_at_ = Instant::min();  // Tasks that set timers must not each reset the alarm.
   // A bounded round, so that a timer that keeps setting itself can't starve I/O.
-  for (std::size_t round = slots_.size(); round > 0 && !slots_.empty() && slots_.front().key <= now;
+  for (std::size_t round = 2 * slots_.size(); round > 0 && !slots_.empty() && slots_.front().key <= now;
        --round) {
     Timer& timer = *slots_.front().timer;
-    if (timer.due_ > now) {
+    if (timer.due_ > slots_.front().key) {
       slots_.front().key = timer.due_;
       reorder(0);
     } else {
