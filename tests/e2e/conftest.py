@@ -1,0 +1,25 @@
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("tests.e2e.harness")
+
+from tests.e2e.harness import Engine, Rig  # noqa: E402
+
+
+@pytest.fixture
+def rig(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[Rig]:
+    """Starts what a test needs. Afterwards each gateway must hold nothing, and must exit cleanly."""
+    monkeypatch.setenv("no_proxy", "*")
+    rig = Rig(tmp_path)
+    try:
+        yield rig
+        rig.check_at_rest()
+    finally:
+        rig.close()
+
+
+@pytest.fixture
+def engine(rig: Rig) -> Engine:
+    return rig.engine()
