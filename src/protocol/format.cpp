@@ -1,0 +1,44 @@
+#include "protocol/format.hpp"
+
+#include <array>
+
+#include "protocol/openai/answer.hpp"
+#include "protocol/openai/error.hpp"
+#include "protocol/openai/request.hpp"
+
+namespace tokenweir {
+namespace {
+
+class OpenAiFormat final : public Format {
+ public:
+  OpenAiFormat(openai::Route route, std::string_view path) : route_{route}, path_{path} {}
+
+  std::string_view route() const override { return path_; }
+  std::string_view upstream_path() const override { return path_.substr(std::string_view{"/v1"}.size()); }
+
+  std::variant<std::unique_ptr<ParsedRequest>, Refusal> read_request(std::string& body) const override {
+    return openai::read_request(route_, body);
+  }
+  AnswerFacts read_answer(std::string& body, const Counting& counting) const override {
+    return openai::read_answer(route_, body, counting);
+  }
+  std::string error_body(const Refusal& refusal) const override { return openai::error_body(refusal); }
+
+ private:
+  openai::Route route_;
+  std::string_view path_;
+};
+
+}  // namespace
+
+const Format* format_of_route(std::string_view path) {
+  static const std::array formats{OpenAiFormat{openai::Route::chat, "/v1/chat/completions"},
+                                  OpenAiFormat{openai::Route::completions, "/v1/completions"},
+                                  OpenAiFormat{openai::Route::embeddings, "/v1/embeddings"}};
+  const auto* found = std::ranges::find(formats, path, &OpenAiFormat::route);
+  return found == formats.end() ? nullptr : found;
+}
+
+std::string default_error_body(const Refusal& refusal) { return openai::error_body(refusal); }
+
+}  // namespace tokenweir

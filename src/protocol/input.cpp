@@ -1,0 +1,181 @@
+#include "protocol/input.hpp"
+
+#include <utility>
+
+#include "protocol/json/text.hpp"
+
+namespace tokenweir {
+namespace {
+
+// Margins in tokens. Each covers the dearest way in which templates write the thing out.
+constexpr std::int64_t short_escape = 3;    // \n, and the merges with its neighbours that it breaks.
+constexpr std::int64_t unicode_escape = 6;  // \u003c, at a token for each character.
+constexpr std::int64_t line_break = 2;      // And one more for each level of indentation.
+constexpr std::int64_t schema_member = 8;   // Quotes, spaces, or a pair of XML tags.
+constexpr std::int64_t call_argument = 24;  // Tags with attributes.
+constexpr std::int64_t exponent = 24;       // 1e20 may come back with all its digits.
+
+InputSize& operator+=(InputSize& sum, InputSize more) {
+  sum.best += more.best;
+  sum.upper += more.upper;
+  return sum;
+}
+
+// What writing text as a JSON string adds, when only what JSON demands is escaped.
+std::int64_t quoting_margin(std::string_view text) {
+  std::int64_t margin = 0;
+  for (const unsigned char byte : text) {
+    if (byte == '"' || byte == '\\' || byte == '\n' || byte == '\r' || byte == '\t') {
+      margin += short_escape;
+    } else if (byte < 0x20) {
+      margin += unicode_escape;
+    }
+  }
+  return margin;
+}
+
+// What is added by a writer that also escapes HTML's characters and all that is not ASCII.
+std::int64_t full_escaping_margin(std::string_view written) {
+  std::int64_t margin = 0;
+  unsigned char previous = 0;
+  for (const unsigned char byte : written) {
+    const bool is_html = byte == '<' || byte == '>' || byte == '&' || byte == '\'';
+    if (is_html || byte >= 0xC0 || byte == 0x7F || (previous == '\\' && byte == 'u'))
+      margin += unicode_escape;
+    if (byte >= 0xF0) margin += unicode_escape;
+    previous = byte;
+  }
+  return margin + quoting_margin(written);
+}
+
+// What pretty-printing adds to `text`, which need not be valid JSON.
+std::int64_t rewriting_margin(std::string_view text, std::int64_t per_member) {
+  std::int64_t margin = 0;
+  std::int64_t depth = 0;
+  std::int64_t last_string = 0;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char byte = text[at];
+    if (byte == '"') {
+      const std::string_view written = text.substr(at, json::end_of_string(text, at) - at);
+      margin += full_escaping_margin(written);
+      last_string = std::ssize(written);
+      at += written.size() - 1;
+    } else if (byte == ':') {
+      // As an XML tag, a name is written twice.
+      margin += per_member + std::exchange(last_string, 0);
+    } else if (byte == '{' || byte == '[') {
+      margin += 2 * (line_break + ++depth);
+    } else if (byte == '}' || byte == ']') {
+      depth = std::max<std::int64_t>(depth - 1, 0);
+    } else if (byte == ',') {
+      margin += line_break + depth;
+    } else if ((byte == 'e' || byte == 'E') && at > 0 && text[at - 1] >= '0' && text[at - 1] <= '9') {
+      margin += exponent;
+    } else if (byte != ' ') {
+      margin += full_escaping_margin({&byte, 1});
+    }
+  }
+  return margin;
+}
+
+// Appends JSON as a model would read it: without the client's layout or escapes.
+void append_compact(std::string& out, std::string_view text) {
+  for (std::size_t at = 0; at < text.size();) {
+    if (text[at] == '"') {
+      const std::size_t end = json::end_of_string(text, at);
+      json::append_unescaped(out, text.substr(at, end - at));
+      at = end;
+    } else {
+      if (!json::is_space(text[at])) out += text[at];
+      ++at;
+    }
+  }
+}
+
+}  // namespace
+
+class Input::Counter {
+ public:
+  Counter(std::string_view body, const Counting& counting) : body_{body}, counting_{counting} {}
+
+  InputSize size_of(const Piece& piece, Tokens stop_above) {
+    const std::string_view text = text_of(piece);
+    const Tokens best = counting_.tokenizer->count(text, std::max(stop_above, Tokens{0}));
+    const Tokens most = counting_.exact ? best : std::max(best, Tokens{std::ssize(text)});
+    return {best, most + Tokens{margin_of(piece, text)}};
+  }
+
+ private:
+  std::string_view text_of(const Piece& piece) {
+    const std::string_view written = piece.span.of(body_);
+    scratch_.clear();
+    if (piece.rendering == Rendering::structure) {
+      append_compact(scratch_, written);
+    } else if (piece.escaped) {
+      scratch_.reserve(written.size());
+      json::append_unescaped(scratch_, written);
+    } else {
+      return written;
+    }
+    return scratch_;
+  }
+
+  std::int64_t margin_of(const Piece& piece, std::string_view text) const {
+    switch (piece.rendering) {
+      case Rendering::quoted:
+        return quoting_margin(text);
+      case Rendering::arguments:
+        return rewriting_margin(text, call_argument);
+      case Rendering::structure:
+        return rewriting_margin(piece.span.of(body_), schema_member);
+      default:
+        return 0;
+    }
+  }
+
+  std::string_view body_;
+  Counting counting_;
+  std::string scratch_;
+};
+
+Input::Piece Input::piece_of(json::Value value, Rendering rendering) {
+  const json::Span span = value.span();
+  if (!value.is(json::Kind::string)) return {span, Rendering::structure};
+  return {{span.begin + 1, span.end - 1}, rendering, value.escaped()};
+}
+
+void Input::add(json::Value value, Rendering rendering) {
+  if (!value.is_null()) shared_.push_back(piece_of(value, rendering));
+}
+
+void Input::add_fixed(InputSize size) { fixed_ += size; }
+
+void Input::add_text_prompt(json::Value text) {
+  prompts_.push_back({.text = piece_of(text, Rendering::text)});
+}
+
+void Input::add_token_prompt(Tokens ids) { prompts_.push_back({.ids = ids}); }
+
+Ask Input::measure(std::string_view body, const Counting& counting, Tokens stop_above) const {
+  Counter counter{body, counting};
+  InputSize shared = fixed_;
+  for (const Piece& piece : shared_) {
+    if (shared.best > stop_above) break;
+    shared += counter.size_of(piece, stop_above - shared.best);
+  }
+  if (prompts_.empty()) return {.input = shared, .longest_prompt = shared};
+
+  Ask ask{.prompts = prompts()};
+  for (const Prompt& prompt : prompts_) {
+    if (ask.input.best > stop_above) break;
+    InputSize size = shared;
+    size += {prompt.ids, prompt.ids};
+    size += counter.size_of(prompt.text, stop_above - ask.input.best);
+    ask.input += size;
+    ask.longest_prompt = {std::max(ask.longest_prompt.best, size.best),
+                          std::max(ask.longest_prompt.upper, size.upper)};
+  }
+  return ask;
+}
+
+}  // namespace tokenweir

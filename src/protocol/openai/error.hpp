@@ -1,0 +1,15 @@
+// Refusals as OpenAI's clients expect them. Pure.
+#pragma once
+
+#include <string>
+
+#include "core/refusal.hpp"
+
+namespace tokenweir::openai {
+
+// {"error":{"message","type","param","code"}}, with "limit" if a limit is the cause.
+std::string error_body(const Refusal& refusal);
+// {"scope","name","meter","period"}, with "model" if the limit has one.
+std::string limit_object(const LimitName& limit);
+
+}  // namespace tokenweir::openai

@@ -1,0 +1,12 @@
+// Reads and checks a request to one of OpenAI's routes.
+#pragma once
+
+#include "protocol/format.hpp"
+#include "protocol/openai/route.hpp"
+
+namespace tokenweir::openai {
+
+// As Format::read_request.
+std::variant<std::unique_ptr<ParsedRequest>, Refusal> read_request(Route route, std::string& body);
+
+}  // namespace tokenweir::openai
