@@ -102,6 +102,9 @@ void Field::report_unknown(Section section, const Node::Child& entry) const {
                   "unknown key, not shown in case it is a secret; a value needs a key before it, and "
                   "quotes if it has a comma");
   }
+  if (key.find_first_of(":=") != std::string_view::npos) {
+    return report(head, explain_unknown_key(section, place_.path, head));
+  }
   report(key, explain_unknown_key(section, place_.path, key));
 }
 

@@ -194,6 +194,8 @@ class TreeBuilder final : public YAML::EventHandler {
   void add_entry(Open& map, const Node& value) {
     const Node& key = *map.key;
     if (const auto [first, is_new] = map.key_lines.emplace(key.text, key.line); !is_new) {
+      // Text with no value after it may be a stray secret, so it stays out of the path.
+      if (value.kind == Node::Kind::null) map.key = nullptr;
       report_.error({key.line, path()}, fmt::format("duplicate key; it is also on line {}", first->second));
     } else if (key.text != "<<") {
       map.node->children.push_back({&key, &value});

@@ -1,0 +1,253 @@
+#include "config/describe.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include <boost/json/value.hpp>
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+
+namespace tokenweir {
+namespace {
+
+namespace json = boost::json;
+
+constexpr std::string_view hidden = "(hidden)";
+
+json::value shown(std::int64_t number) { return number; }
+json::value shown(Ratio ratio) { return ratio.value(); }
+json::value shown(Duration duration) { return json::string{duration_text(duration)}; }
+json::value shown(Time time) { return json::string{time_text(time)}; }
+json::value shown(NanoUsd money) { return json::string{usd_digits(money)}; }
+json::value shown(Tokens tokens) { return tokens.n; }
+json::value shown(Bytes bytes) { return bytes.n; }
+json::value shown(const Url& url) { return json::string{url.text()}; }
+json::value shown(std::string_view text) { return text.empty() ? json::value{} : json::string{text}; }
+json::value shown(const TlsFiles& tls) {
+  return json::object{{"cert", tls.cert.string()}, {"key", tls.key.string()}};
+}
+
+json::value shown(const LongContextLane& lane) {
+  return json::object{{"above", lane.above.n}, {"share", shown(lane.share)}};
+}
+
+json::value shown(const Limit& limit) {
+  json::object object{
+      {"meter", name_of(limit.meter)},
+      {"shape", name_of(limit.shape)},
+      {"period", shown(name_of(limit.period))},
+      {"amount", limit.meter == Meter::spend ? shown(NanoUsd{limit.amount}) : shown(limit.amount)},
+      {"mode", limit.shadow ? "shadow" : "enforce"}};
+  if (limit.shape == Shape::bucket) object["burst"] = limit.capacity;
+  return object;
+}
+
+json::value shown(const LimitSet* set) {
+  json::array list;
+  if (set == nullptr) return list;
+  std::map<std::pair<Meter, Period>, const Limit*> ordered;
+  for (const Limit& limit : set->limits) ordered[{limit.meter, limit.period}] = &limit;
+  for (const auto& [order, limit] : ordered) list.push_back(shown(*limit));
+  return list;
+}
+
+template <class Value>
+json::value shown(const std::optional<Value>& value) {
+  return value ? shown(*value) : json::value{};
+}
+
+json::value shown(const EdgeSettings& edge) {
+  json::array proxies;
+  for (const Network& network : edge.trusted_proxies) proxies.emplace_back(network.text());
+  return json::object{{"max_body", shown(edge.max_body)},
+                      {"max_answer", shown(edge.max_answer)},
+                      {"max_event", shown(edge.max_event)},
+                      {"max_buffered", shown(edge.max_buffered)},
+                      {"max_buffered_per_tenant", shown(edge.max_buffered_per_tenant)},
+                      {"max_connections", edge.max_connections},
+                      {"header_timeout", shown(edge.header_timeout)},
+                      {"body_timeout", shown(edge.body_timeout)},
+                      {"idle_timeout", shown(edge.idle_timeout)},
+                      {"slow_reader_timeout", shown(edge.slow_reader_timeout)},
+                      {"trusted_proxies", proxies},
+                      {"per_ip", json::object{{"requests", shown(edge.requests_per_ip)},
+                                              {"connections", shown(edge.connections_per_ip)},
+                                              {"failed_auth", shown(edge.failed_auth_per_ip)}}}};
+}
+
+json::value shown(const Upstream::Replica& replica, const Capacity& capacity) {
+  return json::object{
+      {"url", shown(replica.url)},
+      {"capacity",
+       json::object{{"concurrency", shown(capacity.slots)},
+                    {"kv_tokens", shown(capacity.kv_tokens)},
+                    {"kv_reserve", capacity.kv_reserve == KvReserve::ceiling ? "ceiling" : "expected"},
+                    {"headroom", shown(capacity.headroom)},
+                    {"long_context", shown(capacity.long_context)},
+                    {"metrics_url", shown(replica.metrics_url)}}}};
+}
+
+json::value shown(const Upstream& upstream) {
+  json::array replicas;
+  for (std::size_t i = 0; i < upstream.replicas.size(); ++i) {
+    replicas.push_back(shown(upstream.replicas[i], upstream.pool.replicas[i].capacity));
+  }
+  const Timeouts& timeouts = upstream.timeouts;
+  return json::object{{"kind", name_of(upstream.kind)},
+                      {"api_key", shown(upstream.api_key.empty() ? "" : hidden)},
+                      {"ca_file", shown(upstream.ca_file.native())},
+                      {"output_cap_field", upstream.output_cap_field},
+                      {"timeouts", json::object{{"connect", shown(timeouts.connect)},
+                                                {"first_byte", shown(timeouts.first_byte)},
+                                                {"idle", shown(timeouts.idle)},
+                                                {"total", shown(timeouts.total)}}},
+                      {"replicas", replicas},
+                      {"limits", shown(&upstream.limits)},
+                      {"long_context_limits", shown(&upstream.long_context_limits)}};
+}
+
+json::value shown(const Prices& prices) {
+  return json::object{{"input", shown(prices.input)},
+                      {"output", shown(prices.output)},
+                      {"cached_input", shown(prices.cached_input)},
+                      {"cache_write", shown(prices.cache_write)},
+                      {"cache_write_1h", shown(prices.cache_write_1h)}};
+}
+
+json::value shown(const Model& model) {
+  const ModelTerms& terms = model.terms;
+  return json::object{{"upstream", model.upstream->name},
+                      {"upstream_model", shown(model.upstream_model)},
+                      {"tokenizer", model.tokenizer},
+                      {"context_window", shown(terms.context_window)},
+                      {"max_output_tokens", shown(terms.max_output_tokens)},
+                      {"price", model.priced ? shown(terms.prices) : json::value{}},
+                      {"weight", shown(terms.weights.model)},
+                      {"output_weight", shown(terms.weights.output)},
+                      {"reasoning", terms.reasoning},
+                      {"max_output_rate", fmt::format("{}/s", terms.max_output_rate)},
+                      {"limits", shown(&model.limits)}};
+}
+
+// What all of a key's allow-lists have in common; null if it has none.
+json::value allowed_models(const Key& key) {
+  if (key.allow_lists.empty()) return {};
+  json::array allowed;
+  for (const AllowList* list : key.allow_lists) {
+    for (const std::string& pattern : *list) {
+      const json::value value = shown(pattern);
+      if (key.may_use(pattern) && std::ranges::find(allowed, value) == allowed.end())
+        allowed.push_back(value);
+    }
+  }
+  return allowed;
+}
+
+json::value shown(const Key& key) {
+  return json::object{{"name", key.name},
+                      {"project", shown(key.project)},
+                      {"user", shown(key.user)},
+                      {"priority", key.background ? "background" : "normal"},
+                      {"expires", shown(key.expires)},
+                      {"models", allowed_models(key)},
+                      {"max_input_tokens", shown(key.rules.max_input_tokens)},
+                      {"max_output_tokens", shown(key.rules.max_output_tokens)},
+                      {"max_choices", key.rules.max_choices},
+                      {"output_tranche", shown(key.output_tranche)},
+                      {"queue", json::object{{"depth", key.queue.depth}, {"wait", shown(key.queue.wait)}}},
+                      {"limits", shown(key.limits)}};
+}
+
+json::value shown(const Tenant& tenant) {
+  json::object by_model;
+  json::object users;
+  json::object projects;
+  json::array keys;
+  for (const LimitSet* set : tenant.by_model) by_model[set->model] = shown(set);
+  for (const auto& [name, set] : tenant.users) users[name] = json::object{{"limits", shown(set)}};
+  for (const Key* key : tenant.keys) {
+    keys.push_back(shown(*key));
+    if (!key->project.empty()) projects[key->project] = json::object{{"limits", shown(key->project_limits)}};
+  }
+  return json::object{{"tier", shown(tenant.tier)},
+                      {"weight", shown(tenant.weight)},
+                      {"timezone", tenant.calendar.zone.name()},
+                      {"billing_day", tenant.calendar.billing_day},
+                      {"user_header", shown(tenant.user_header)},
+                      {"pool", shown(tenant.pool)},
+                      {"limits", shown(tenant.limits)},
+                      {"by_model", by_model},
+                      {"per_user", shown(tenant.per_user)},
+                      {"per_ip", shown(tenant.per_ip)},
+                      {"users", users},
+                      {"projects", projects},
+                      {"keys", keys}};
+}
+
+template <class Part>
+json::value by_name(const std::deque<Part>& parts) {
+  json::object object;
+  for (const Part& part : parts) object[part.name] = shown(part);
+  return object;
+}
+
+void write_scalar(std::string& out, const json::value& value) {
+  if (value.is_string()) append_json_string(out, value.get_string());
+  if (value.is_int64()) out += std::to_string(value.get_int64());
+  if (value.is_double()) out += fmt::format("{}", value.get_double());
+  if (value.is_bool()) out += value.get_bool() ? "true" : "false";
+  if (value.is_null()) out += "null";
+}
+
+// Boost.JSON's own serializer neither indents nor sorts, and writes 0.25 as 2.5E-1.
+void write(std::string& out, const json::value& value, std::size_t depth) {
+  if (!value.is_structured()) return write_scalar(out, value);
+  bool is_empty = true;
+  const auto start_item = [&] {
+    out.append(std::exchange(is_empty, false) ? "\n" : ",\n").append(2 * depth + 2, ' ');
+  };
+  out += value.is_array() ? '[' : '{';
+  if (value.is_array()) {
+    for (const json::value& item : value.get_array()) {
+      start_item();
+      write(out, item, depth + 1);
+    }
+  } else {
+    std::map<std::string_view, const json::value*> sorted;
+    for (const auto& member : value.get_object()) sorted[member.key()] = &member.value();
+    for (const auto& [name, member] : sorted) {
+      start_item();
+      append_json_string(out, name);
+      write(out += ": ", *member, depth + 1);
+    }
+  }
+  if (!is_empty) out.append("\n").append(2 * depth, ' ');
+  out += value.is_array() ? ']' : '}';
+}
+
+}  // namespace
+
+std::string describe_policy(const Policy& policy) {
+  const ServerSettings& server = policy.server;
+  json::object root{{"version", 1},
+                    {"listen", server.listen.text()},
+                    {"tls", shown(server.tls)},
+                    {"threads", server.threads ? shown(*server.threads) : shown("auto")},
+                    {"data_dir", server.data_dir.native()},
+                    {"access_log", server.access_log},
+                    {"drain_timeout", shown(server.drain_timeout)},
+                    {"admin", json::object{{"listen", server.admin_listen.text()},
+                                           {"token", shown(server.admin_token ? hidden : "")}}},
+                    {"edge", shown(policy.edge)},
+                    {"limits", shown(&policy.limits)}};
+  root["upstreams"] = by_name(policy.upstreams);
+  root["models"] = by_name(policy.models);
+  root["tenants"] = by_name(policy.tenants);
+  std::string text;
+  write(text, json::value(std::move(root)), 0);
+  return text += '\n';
+}
+
+}  // namespace tokenweir

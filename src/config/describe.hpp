@@ -1,0 +1,14 @@
+// Shows a policy as the gateway will apply it. Pure.
+#pragma once
+
+#include <string>
+
+#include "config/policy.hpp"
+
+namespace tokenweir {
+
+// Indented JSON with every default filled in, every tier resolved into its tenants, and no secret or digest
+// of one. Maps are sorted, so two files that mean the same give the same text.
+std::string describe_policy(const Policy& policy);
+
+}  // namespace tokenweir
