@@ -10,7 +10,9 @@ namespace tokenweir::cli {
 // Returns the exit status. An exception's message is printed, and gives status 1.
 using Action = std::function<int()>;
 
+Action declare_check(Options& options);
 Action declare_fake_engine(Options& options);
+Action declare_init(Options& options);
 Action declare_tokens(Options& options);
 
 }  // namespace tokenweir::cli

@@ -50,6 +50,8 @@ struct Command {
 
 const std::vector<Command>& commands() {
   static const std::vector<Command> all{
+      {"init", "Write a first configuration file, with a new key", declare_init},
+      {"check", "Find the errors in a configuration file", declare_check},
       {"tokens", "Count the tokens in a file or in standard input", declare_tokens},
       {"fake-engine", "Serve a fake OpenAI-compatible engine, which runs no model", declare_fake_engine},
   };
