@@ -5,6 +5,8 @@
 #include <vector>
 
 #include <CLI/CLI.hpp>
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
 
 #include "cli/commands.hpp"
 
@@ -52,6 +54,9 @@ const std::vector<Command>& commands() {
   static const std::vector<Command> all{
       {"init", "Write a first configuration file, with a new key", declare_init},
       {"check", "Find the errors in a configuration file", declare_check},
+      {"serve", "Run the gateway", declare_serve},
+      {"demo", "Show the gateway at work in front of a fake engine", declare_demo},
+      {"usage", "Report what was used and spent", declare_usage},
       {"tokens", "Count the tokens in a file or in standard input", declare_tokens},
       {"fake-engine", "Serve a fake OpenAI-compatible engine, which runs no model", declare_fake_engine},
   };
@@ -74,7 +79,11 @@ int run(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : 2;
   }
   for (const auto& [subcommand, action] : actions) {
-    if (subcommand->parsed()) return action();
+    if (!subcommand->parsed()) continue;
+    const int status = action();
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw std::runtime_error("cannot write the output");
+    return status;
   }
   std::fputs(app.help().c_str(), stderr);
   return 2;
@@ -88,6 +97,9 @@ int main(int argc, char** argv) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
+    // Standard output is for results and the access log.
+    spdlog::set_default_logger(spdlog::stderr_logger_mt("tokenweir"));
+    spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%eZ %l: %v", spdlog::pattern_time_type::utc);
     return tokenweir::cli::run(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tokenweir: %s\n", error.what());

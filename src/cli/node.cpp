@@ -1,0 +1,92 @@
+#include "cli/node.hpp"
+
+#include <csignal>
+
+#include <spdlog/spdlog.h>
+
+namespace tokenweir::cli {
+namespace {
+
+// The first setting that differs and that only a start can apply; empty if there is none.
+std::string_view needs_restart(const ServerSettings& running, const ServerSettings& wanted) {
+  if (running.listen != wanted.listen) return "listen";
+  if (running.admin_listen != wanted.admin_listen) return "admin.listen";
+  if (running.admin_token.has_value() != wanted.admin_token.has_value())
+    return "whether there is an admin.token";
+  if (running.tls.has_value() != wanted.tls.has_value()) return "whether there is tls";
+  if (running.threads != wanted.threads) return "threads";
+  if (running.data_dir != wanted.data_dir) return "data_dir";
+  if (running.access_log != wanted.access_log) return "access_log";
+  return {};
+}
+
+std::shared_ptr<const Snapshot> load_again(const std::string& path, const ServerSettings& running) {
+  const LoadedConfig loaded = load_config(path);
+  for (const Diagnostic& diagnostic : loaded.diagnostics) {
+    const bool is_error = diagnostic.severity == Diagnostic::Severity::error;
+    spdlog::log(is_error ? spdlog::level::err : spdlog::level::warn, "{}", diagnostic.text());
+  }
+  if (!loaded.policy) throw std::runtime_error("the file has errors");
+  if (const std::string_view setting = needs_restart(running, loaded.policy->server); !setting.empty()) {
+    throw std::runtime_error(fmt::format("changing {} needs a restart", setting));
+  }
+  return std::make_shared<Snapshot>(loaded.policy);
+}
+
+}  // namespace
+
+Node::Node(std::string config_path, std::shared_ptr<const Policy> policy)
+    : config_path_{std::move(config_path)}, snapshot_{std::make_shared<Snapshot>(std::move(policy))} {
+  control_.on_signal(SIGHUP, [this] { reload(); });
+  for (const int signal : {SIGTERM, SIGINT}) control_.on_signal(signal, [this] { drain(); });
+
+  const ServerSettings& settings = snapshot_->policy().server;
+  ledger_.emplace(settings.data_dir);
+  gateway_.emplace(snapshot_, *ledger_);
+  if (settings.admin_token) admin_.emplace(settings, *gateway_, *ledger_);
+}
+
+std::string Node::url() const {
+  return (snapshot_->policy().server.tls ? "https://" : "http://") + gateway_->endpoint().text();
+}
+
+std::string Node::admin_url() const { return admin_ ? "http://" + admin_->endpoint().text() : ""; }
+
+void Node::reload() {
+  gateway_->reopen_log();
+  try {
+    snapshot_ = load_again(config_path_, snapshot_->policy().server);
+  } catch (const std::runtime_error& error) {
+    gateway_->note_failed_reload();
+    return spdlog::error("reload failed, so the old policy stays: {}", error.what());
+  }
+  gateway_->reload(snapshot_);
+  if (admin_) admin_->set_token(*snapshot_->policy().server.admin_token);
+  spdlog::info("reloaded {}", config_path_);
+}
+
+void Node::drain() {
+  if (drain_deadline_.is_set()) return control_.stop();
+  const Duration timeout = snapshot_->policy().server.drain_timeout;
+  spdlog::info("draining for up to {}; signal again to stop at once", duration_text(timeout));
+  drain_deadline_.set_in(timeout);
+  gateway_->drain([this] { control_.stop(); });
+}
+
+int Node::serve_until_signalled() {
+  control_.run();
+  return stop();
+}
+
+int Node::stop() {
+  admin_.reset();
+  gateway_.reset();
+  if (!ledger_->close()) {
+    spdlog::error("stopped, but the store could not be written; the next start charges what was reserved");
+    return 1;
+  }
+  spdlog::info("stopped");
+  return 0;
+}
+
+}  // namespace tokenweir::cli

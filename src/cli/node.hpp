@@ -1,0 +1,39 @@
+// One running tokenweir: its ledger, its data port and its admin port. One thread controls it.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "admin/admin_server.hpp"
+#include "config/load.hpp"
+
+namespace tokenweir::cli {
+
+class Node {
+ public:
+  // Starts serving `policy`, which was loaded from `config_path`. Throws std::runtime_error if it can't.
+  Node(std::string config_path, std::shared_ptr<const Policy> policy);
+
+  std::string url() const;
+  std::string admin_url() const;  // Empty if the port is closed.
+
+  // Reloads on SIGHUP, and drains on SIGTERM or SIGINT. Returns the exit status, once it has stopped.
+  int serve_until_signalled();
+  // Cuts off what is still running, and closes the ledger. Returns the exit status.
+  int stop();
+
+ private:
+  void reload();
+  void drain();
+
+  net::Loop control_;  // First, so that signals are caught from before the first request.
+  net::Timer drain_deadline_{control_, [this] { control_.stop(); }};
+  const std::string config_path_;
+  std::shared_ptr<const Snapshot> snapshot_;
+  std::optional<LocalLedger> ledger_;
+  std::optional<Gateway> gateway_;
+  std::optional<AdminServer> admin_;
+};
+
+}  // namespace tokenweir::cli

@@ -1,0 +1,293 @@
+#include "gateway/attempt.hpp"
+
+#include <fmt/core.h>
+
+#include "gateway/reply_headers.hpp"
+
+namespace tokenweir {
+namespace {
+
+constexpr Tokens output_between_notes{128};
+// Reading for this long without a pause shows that no output is still piled up at the upstream.
+constexpr Duration time_to_catch_up = 1s;
+// An answer up to this size has been paid for, and is kept however full the buffers are.
+constexpr Bytes small_answer = kibibytes(256);
+// One read can hold far more than this only if it was compressed.
+constexpr std::size_t most_gathered = 256 * 1024;
+
+bool is_success(int status) { return status >= 200 && status < 300; }
+
+// Our count of a stream can run above the engine's own, so an honest stream gets room to spare. Events are
+// the surer sign: each carries at least one token.
+bool ignores_cap(const AnswerFacts& facts, const Bound& bound, bool exact_tokenizer) {
+  const Tokens ceiling = bound.output_ceiling();
+  const Tokens slack = Tokens{ceiling.n / 50} + Tokens{8} * bound.sequences;
+  const Tokens counting_error = exact_tokenizer ? Tokens{ceiling.n / 4} : ceiling * 2;
+  return Tokens{facts.output_events} > ceiling + slack ||
+         facts.output_seen > ceiling + counting_error + slack * 4;
+}
+
+void give_back(std::string& buffer) { std::string{}.swap(buffer); }
+
+}  // namespace
+
+Attempt::Attempt(Context& context, Owner& owner, Reply& reply, Submission& submission, const Ticket& ticket,
+                 const Grant& grant, std::string_view request_id)
+    : context_{context},
+      owner_{owner},
+      reply_{reply},
+      submission_{submission},
+      ticket_{ticket},
+      upstream_{*submission.model->upstream},
+      url_{upstream_.replicas.at(grant.replica).url},
+      request_id_{request_id},
+      deadline_{context.loop, [this] { on_deadline(); }},
+      started_{instant_now()},
+      output_held_{grant.output_held} {
+  const Model& model = *submission.model;
+  submission.request->write({model.upstream_model, ticket.bound.output_cap, upstream_.output_cap_field},
+                            outgoing_);
+  if (submission.request->stream()) {
+    meter_ = submission.request->meter(counting_for(model), submission.snapshot->policy().edge.max_event);
+  }
+  submission.request.reset();
+  give_back(submission.body);
+  send(false);
+  deadline_.set(started_ + std::min(upstream_.timeouts.first_byte, upstream_.timeouts.total));
+}
+
+void Attempt::send(bool new_connection) {
+  // An allow-list: engines take orders from headers too, such as a priority or not to cancel.
+  std::string& headers = context_.headers.assign(json_content_type);
+  if (!upstream_.api_key.empty())
+    headers.append("authorization: Bearer ").append(upstream_.api_key).append("\r\n");
+  net::append_header(headers, "x-request-id", request_id_);
+  for (const std::string_view name : {"accept", "user-agent"}) {
+    if (const auto value = reply_.request()->headers.find(name)) net::append_header(headers, name, *value);
+  }
+  ++sends_;
+  fetch_ = context_.client.send({.url = &url_,
+                                 .tls = url_.tls ? submission_.snapshot->tls_for(upstream_) : nullptr,
+                                 .path = submission_.format.upstream_path(),
+                                 .headers = headers,
+                                 .body = outgoing_,
+                                 .connect_timeout = upstream_.timeouts.connect,
+                                 .new_connection = new_connection},
+                                *this);
+}
+
+void Attempt::on_head(const net::ResponseHead& head) {
+  status_ = head.status;
+  give_back(outgoing_);
+  submission_.lease.set(Bytes{0});
+  if (!is_success(status_) ||
+      head.headers.find("content-type").value_or("").starts_with("application/json")) {
+    meter_.reset();
+  }
+  if (status_ >= 300 && status_ < 400) {
+    context_.warn(upstream_.name, fmt::format("it answered {}; check its url", status_));
+    return fail(ErrorCode::upstream_error, "answered with a redirect");
+  }
+  if (status_ == 401) context_.warn(upstream_.name, "it answered 401; check its api_key");
+  append_upstream_headers(answer_headers_, head.headers);
+  if (is_streaming()) reply_.start_stream(status_, answer_headers_);
+}
+
+void Attempt::on_data(std::string_view bytes) {
+  if (is_streaming()) return take_events(bytes);
+  const Bytes size = size_in_bytes(answer_) + size_in_bytes(bytes);
+  if (size > submission_.snapshot->policy().edge.max_answer) {
+    return fail(ErrorCode::upstream_error, "sent an answer that is larger than edge.max_answer");
+  }
+  if (size > small_answer) {
+    if (auto full = submission_.lease.grow(size - submission_.lease.size())) return fail(std::move(*full));
+  }
+  answer_.reserve(size.n + json_padding);
+  answer_.append(bytes);
+}
+
+void Attempt::take_events(std::string_view bytes) {
+  if (!meter_->feed(bytes, context_.events)) {
+    return fail(ErrorCode::upstream_error, "sent an event that is larger than edge.max_event");
+  }
+  const AnswerFacts& facts = meter_->facts();
+  if (!first_output_ && facts.output_events > 0) first_output_ = instant_now();
+  if (!facts.finished && !facts.usage) pace_output();
+  if (concluded_ || context_.events.size() < most_gathered) return;
+  flush_events();
+  if (std::cmp_greater(reply_.backlog(),
+                       (submission_.snapshot->policy().edge.max_event * 2).n + most_gathered)) {
+    on_client_lost(Outcome::slow_reader);
+  }
+}
+
+void Attempt::pace_output() {
+  const AnswerFacts& facts = meter_->facts();
+  const Bound& bound = ticket_.bound;
+  if (ignores_cap(facts, bound, submission_.model->terms.exact_tokenizer)) {
+    context_.warn(upstream_.name, "it ignored the output cap; check its kind and output_cap_field");
+    return stop_at_limit(
+        {.code = ErrorCode::request_exceeds_limit,
+         .message = fmt::format("The output passed its cap of {} tokens.", bound.output_cap.n)});
+  }
+  if (facts.output_seen >= output_noted_ + output_between_notes) {
+    output_noted_ = facts.output_seen;
+    context_.shared.ledger.note_output(ticket_.id, output_noted_);
+  }
+  if (ticket_.tranche && !extending_ && facts.output_seen >= output_held_ &&
+      output_held_ < bound.output_ceiling()) {
+    extending_ = true;
+    output_held_ = std::min(bound.output_ceiling(), facts.output_seen + *ticket_.tranche);
+    owner_.extend(output_held_);
+  }
+}
+
+void Attempt::on_extended(Extension extension) {
+  if (concluded_) return;
+  if (extension.refusal) return stop_at_limit(std::move(*extension.refusal));
+  extending_ = false;
+  if (paused_) update_reading();
+}
+
+void Attempt::on_pause() {
+  if (status_ == 0) return;
+  if (is_streaming() && meter_->facts().finished) {
+    fetch_.let_finish();
+    return end_stream();
+  }
+  if (is_streaming()) flush_events();
+  update_reading();
+}
+
+void Attempt::flush_events() {
+  reply_.write(context_.events);
+  context_.events.clear();
+}
+
+void Attempt::on_client_drained() {
+  if (!concluded_) update_reading();
+}
+
+// The upstream is read only as fast as the client reads, so nothing piles up here.
+void Attempt::update_reading() {
+  const Instant now = instant_now();
+  const std::size_t backlog = reply_.backlog();
+  if (const bool pause = backlog > 0 || extending_; pause != paused_) {
+    paused_ = pause;
+    fetch_.set_reading(!pause);
+    resumed_at_ = now;
+    if (!behind_since_) behind_since_ = now;
+  } else if (!paused_ && now - resumed_at_ > time_to_catch_up) {
+    behind_since_.reset();
+  }
+  if (is_streaming()) submission_.lease.set(Bytes{static_cast<std::int64_t>(backlog + meter_->buffered())});
+  const Instant end = started_ + upstream_.timeouts.total;
+  deadline_.set(paused_ ? end : std::min(end, now + upstream_.timeouts.idle));
+}
+
+void Attempt::on_end() {
+  if (!is_streaming()) return end_whole_answer();
+  meter_->end(context_.events);
+  const AnswerFacts& facts = meter_->facts();
+  if (facts.finished || facts.failed || facts.usage) return end_stream();
+  fail(ErrorCode::upstream_error, "ended its stream before the answer was complete");
+}
+
+void Attempt::end_whole_answer() {
+  if (is_success(status_)) {
+    answer_facts_ = submission_.format.read_answer(answer_, counting_for(*submission_.model));
+    conclude(Outcome::completed, answer_facts_.finished ? Ending::finished : Ending::unknown);
+  } else {
+    conclude(Outcome::upstream_error, ending_of_error(status_));
+  }
+  reply_.send(status_, answer_headers_, answer_);
+  give_back(answer_);
+}
+
+void Attempt::end_stream() {
+  conclude(meter_->facts().failed ? Outcome::upstream_error : Outcome::completed, Ending::finished);
+  reply_.finish_stream(context_.events);
+  context_.events.clear();
+}
+
+void Attempt::stop_at_limit(Refusal limit) {
+  const Charge charge = conclude(Outcome::limit_stop, Ending::cut, limit);
+  meter_->stop_at_limit(limit, charge.usage, context_.events);
+  reply_.finish_stream(context_.events);
+  context_.events.clear();
+}
+
+void Attempt::on_error(const net::FetchError& error) {
+  if (error.kind == net::FetchError::Kind::stale && sends_ == 1) return send(true);
+  if (is_streaming() && (meter_->facts().finished || meter_->facts().failed)) return end_stream();
+  context_.warn(upstream_.name, error.detail);
+  fail(ErrorCode::upstream_error,
+       error.kind == net::FetchError::Kind::unreachable ? "could not be reached" : "broke off its answer");
+}
+
+void Attempt::on_deadline() {
+  const Timeouts& timeouts = upstream_.timeouts;
+  if (instant_now() >= started_ + timeouts.total) {
+    fail(ErrorCode::upstream_timeout, "did not finish within " + duration_text(timeouts.total));
+  } else if (status_ == 0) {
+    fail(ErrorCode::upstream_timeout, "did not answer within " + duration_text(timeouts.first_byte));
+  } else {
+    fail(ErrorCode::upstream_timeout, "sent nothing for " + duration_text(timeouts.idle));
+  }
+}
+
+void Attempt::fail(ErrorCode code, std::string_view what_happened) {
+  fail(Refusal{.code = code, .message = fmt::format("The upstream {}.", what_happened)});
+}
+
+void Attempt::fail(Refusal error) {
+  conclude(error.code == ErrorCode::upstream_timeout ? Outcome::upstream_timeout : Outcome::upstream_error,
+           ending_if_interrupted(), error);
+  if (!is_streaming()) return reply_.send_error(error);
+  meter_->stop_with_error(error, context_.events);
+  reply_.finish_stream(context_.events);
+  context_.events.clear();
+}
+
+void Attempt::on_client_lost(Outcome outcome) {
+  if (concluded_) return;
+  const bool awaits_stream = meter_ && status_ == 0 && fetch_.was_sent();
+  // Until a stream's head has come, nothing shows that its output is not being saved up.
+  if (awaits_stream) behind_since_ = started_;
+  conclude(outcome, awaits_stream ? Ending::cut : ending_if_interrupted());
+  context_.events.clear();
+  reply_.abort();
+}
+
+Ending Attempt::ending_if_interrupted() const {
+  if (!fetch_.was_sent()) return Ending::no_work;
+  if (status_ != 0 && !is_success(status_)) return ending_of_error(status_);
+  return is_streaming() ? Ending::cut : Ending::unknown;
+}
+
+Charge Attempt::conclude(Outcome outcome, Ending ending, std::optional<Refusal> error) {
+  concluded_ = true;
+  fetch_ = {};
+  deadline_.cancel();
+
+  const Instant now = instant_now();
+  const AnswerFacts& facts = is_streaming() ? meter_->facts() : answer_facts_;
+  const Observed observed{.ending = ending,
+                          .reported = facts.usage,
+                          .output_seen = facts.output_seen,
+                          .since_sent = now - started_,
+                          .since_drained = now - behind_since_.value_or(now),
+                          .engine_cancels = cancels_on_disconnect(upstream_.kind)};
+  const bool answered = is_streaming() || outcome == Outcome::completed || outcome == Outcome::upstream_error;
+  const int own_status = answered ? status_ : client_left_status;
+  const Conclusion conclusion{.outcome = outcome,
+                              .status = error && !is_streaming() ? status_of(error->code) : own_status,
+                              .error = std::move(error),
+                              .charge = charge_for(observed, ticket_.bound, submission_.model->terms),
+                              .sends = sends_,
+                              .first_output = first_output_};
+  owner_.on_concluded(conclusion);
+  return conclusion.charge;
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,108 @@
+#include "gateway/edge.hpp"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace tokenweir {
+namespace {
+
+bool is_trusted(const IpAddress& address, const EdgeSettings& settings) {
+  return std::ranges::any_of(settings.trusted_proxies,
+                             [&](const Network& proxy) { return proxy.contains(address); });
+}
+
+// Some proxies add the client's port.
+std::optional<IpAddress> parse_hop(std::string_view hop) {
+  hop = net::trim_spaces(hop);
+  if (const auto address = IpAddress::parse(hop)) return address;
+  if (const auto endpoint = Endpoint::parse(hop)) return endpoint->address;
+  return std::nullopt;
+}
+
+}  // namespace
+
+IpAddress client_address(const IpAddress& peer, const net::Headers& headers, const EdgeSettings& settings) {
+  IpAddress client = peer;
+  // From the right, because each proxy appends, and whatever is further left is the client's own word.
+  for (std::size_t index = headers.size(); index > 0 && is_trusted(client, settings); --index) {
+    auto [name, hops] = headers[index - 1];
+    while (name == "x-forwarded-for" && !hops.empty() && is_trusted(client, settings)) {
+      const std::size_t comma = hops.rfind(',');
+      const auto hop = parse_hop(comma == std::string_view::npos ? hops : hops.substr(comma + 1));
+      if (!hop) return client;
+      client = *hop;
+      hops = hops.substr(0, comma == std::string_view::npos ? 0 : comma);
+    }
+  }
+  return client;
+}
+
+std::optional<Refusal> Edge::connect(const IpAddress& peer, const EdgeSettings& settings) {
+  const IpAddress subscriber = peer.subscriber();
+  const std::lock_guard lock{mutex_};
+  if (connections_ >= std::min(settings.max_connections, most_connections_)) {
+    return Refusal{.code = ErrorCode::server_is_overloaded,
+                   .message = "The gateway has too many open connections. Please try again in 1s.",
+                   .limit = LimitName{.scope = "global", .meter = "connections"},
+                   .retry_after = 1s};
+  }
+  const auto known = connections_by_subscriber_.find(subscriber);
+  const std::int64_t open = known == connections_by_subscriber_.end() ? 0 : known->second;
+  if (settings.connections_per_ip && open >= *settings.connections_per_ip && !is_trusted(peer, settings)) {
+    return Refusal{
+        .code = ErrorCode::rate_limit_exceeded,
+        .message = fmt::format("This address already has {} open connections. Please try again in 1s.", open),
+        .limit = LimitName{.scope = "ip", .name = subscriber.text(), .meter = "connections"},
+        .retry_after = 1s};
+  }
+  ++connections_;
+  ++connections_by_subscriber_[subscriber];
+  return std::nullopt;
+}
+
+void Edge::disconnect(const IpAddress& peer) {
+  const std::lock_guard lock{mutex_};
+  --connections_;
+  const auto known = connections_by_subscriber_.find(peer.subscriber());
+  if (--known->second == 0) connections_by_subscriber_.erase(known);
+}
+
+std::int64_t Edge::connections() const {
+  const std::lock_guard lock{mutex_};
+  return connections_;
+}
+
+std::optional<Refusal> Edge::count(LimitSet& set, const Limit& limit, std::string_view subscriber, Time now) {
+  const std::lock_guard lock{mutex_};
+  // Faster than addresses can be added, so that the idle ones never pile up.
+  book_.sweep(now, 2);
+  set.limits.assign(1, limit);
+  Counter& counter = book_.find({Claim{&set, subscriber}}, now).front()->counter;
+  const auto lack = counter.lack(1);
+  if (!lack) {
+    counter.charge(1);
+    return std::nullopt;
+  }
+  Refusal refusal{
+      .code = ErrorCode::rate_limit_exceeded,
+      .message = fmt::format("This address has reached its {} limit of {}.", set.tenant, limit.text()),
+      .limit = LimitName{"ip", std::string{subscriber}, set.tenant, std::string{name_of(limit.period)}},
+      .retry_after = lack->wait};
+  if (lack->wait) refusal.message += fmt::format(" Please try again in {}.", duration_text(*lack->wait));
+  return refusal;
+}
+
+std::optional<Refusal> Edge::count_request(std::string_view subscriber, const EdgeSettings& settings,
+                                           Time now) {
+  if (!settings.requests_per_ip) return std::nullopt;
+  return count(requests_, *settings.requests_per_ip, subscriber, now);
+}
+
+std::optional<Refusal> Edge::count_failed_auth(std::string_view subscriber, const EdgeSettings& settings,
+                                               Time now) {
+  if (!settings.failed_auth_per_ip) return std::nullopt;
+  return count(failed_auth_, *settings.failed_auth_per_ip, subscriber, now);
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,117 @@
+#include "gateway/front_door.hpp"
+
+#include <fmt/core.h>
+
+#include "config/plan.hpp"
+#include "core/text.hpp"
+#include "gateway/call.hpp"
+#include "gateway/identity.hpp"
+#include "gateway/reply_headers.hpp"
+#include "net/query.hpp"
+#include "protocol/model_list.hpp"
+
+namespace tokenweir {
+namespace {
+
+constexpr std::string_view models_route = "/v1/models";
+
+bool is_models_route(std::string_view path) {
+  return path == models_route || path.starts_with("/v1/models/");
+}
+
+Refusal unknown_route(std::string_view path) {
+  std::string message = fmt::format("There is no route {}.", printable(path));
+  if (!path.starts_with("/v1/")) message += " A client's base URL must end in /v1.";
+  return {.code = ErrorCode::not_found, .message = std::move(message)};
+}
+
+}  // namespace
+
+std::optional<Refusal> FrontDoor::on_connect(const IpAddress& peer) {
+  return context_.shared.edge.connect(peer, snapshot_->policy().edge);
+}
+
+void FrontDoor::on_request(net::Exchange& exchange) {
+  const net::RequestHead& head = exchange.head();
+  const std::string_view path = head.path();
+  if (path == "/healthz" || path == "/readyz") return answer_health(exchange);
+
+  const Policy& policy = snapshot_->policy();
+  const Time now = utc_now();
+  const IpAddress client = client_address(exchange.peer(), head.headers, policy.edge);
+  std::string subscriber = client.subscriber().text();
+  if (const auto flood = context_.shared.edge.count_request(subscriber, policy.edge, now)) {
+    return turn_away(exchange, *flood);
+  }
+
+  const Format* format = format_of_route(path);
+  if (format == nullptr && !is_models_route(path)) return turn_away(exchange, unknown_route(path));
+  if (const std::string_view method = format == nullptr ? "GET" : "POST"; head.method != method) {
+    return turn_away(
+        exchange,
+        {.code = ErrorCode::method_not_allowed, .message = fmt::format("This route takes {}.", method)},
+        fmt::format("allow: {}\r\n", method));
+  }
+
+  const auto identity = identify(policy, head.headers, now);
+  if (const auto* stranger = std::get_if<Refusal>(&identity)) {
+    // The key is checked first, so that others' guesses from a shared address never lock a valid one out.
+    return turn_away(
+        exchange, context_.shared.edge.count_failed_auth(subscriber, policy.edge, now).value_or(*stranger));
+  }
+  const Key& key = *std::get<const Key*>(identity);
+  if (format == nullptr) return answer_models(exchange, key);
+
+  std::string ip = client.is_v4() ? subscriber : client.text();
+  std::make_shared<Call>(context_, exchange,
+                         Arrival{snapshot_, *format, key, std::move(ip), std::move(subscriber), now})
+      ->start(exchange);
+}
+
+void FrontDoor::answer_health(net::Exchange& exchange) const {
+  std::string_view trouble;
+  if (exchange.head().path() == "/readyz") {
+    if (!context_.shared.ledger.healthy()) trouble = "store_unavailable";
+    if (context_.shared.draining) trouble = "draining";
+  }
+  exchange.respond(trouble.empty() ? 200 : 503, json_content_type,
+                   fmt::format(R"({{"status":"{}"}})", trouble.empty() ? "ok" : trouble));
+}
+
+void FrontDoor::answer_models(net::Exchange& exchange, const Key& key) {
+  const Policy& policy = snapshot_->policy();
+  const std::string_view path = exchange.head().path();
+  std::string body;
+  if (path.size() > models_route.size() + 1) {
+    const std::string name = net::percent_decoded(path.substr(models_route.size() + 1));
+    const auto model = choose_model(policy, key, name);
+    if (const auto* refusal = std::get_if<Refusal>(&model)) return turn_away(exchange, *refusal);
+    body = model_object(name);
+  } else {
+    std::vector<std::string_view> names;
+    for (const Model& model : policy.models) {
+      if (!model.name.ends_with('*') && key.may_use(model.name)) names.emplace_back(model.name);
+    }
+    body = model_list(names);
+  }
+  const std::string request_id = context_.new_request_id();
+  Reply{context_, exchange, nullptr, request_id}.send(200, json_content_type, body);
+}
+
+void FrontDoor::turn_away(net::Exchange& exchange, const Refusal& refusal, std::string_view headers) {
+  const net::RequestHead& head = exchange.head();
+  const Format* format = format_of_route(head.path());
+  // The path is logged only if it is one of ours: a client's mistake can put a key in it.
+  const UsageRecord record{.time = utc_now(),
+                           .request_id = context_.new_request_id(),
+                           .route = format == nullptr ? "" : format->route(),
+                           .status = status_of(refusal.code),
+                           .outcome = Outcome::refused,
+                           .error_code = name_of(refusal.code),
+                           .limit = refusal.limit ? refusal.limit->text() : ""};
+  context_.metrics.count_refusal("", refusal);
+  context_.meter(record, "", client_address(exchange.peer(), head.headers, snapshot_->policy().edge).text());
+  Reply{context_, exchange, format, record.request_id}.send_error(refusal, headers);
+}
+
+}  // namespace tokenweir

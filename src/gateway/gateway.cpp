@@ -1,0 +1,141 @@
+#include "gateway/gateway.hpp"
+
+#include <latch>
+#include <optional>
+#include <thread>
+
+#include <sched.h>
+#include <sys/resource.h>
+
+#include "gateway/engine_watch.hpp"
+#include "gateway/front_door.hpp"
+
+namespace tokenweir {
+namespace {
+
+std::size_t thread_count(const ServerSettings& settings) {
+  if (settings.threads) return *settings.threads;
+  // Past this, more threads only queue for the ledger's lock.
+  constexpr int most_by_default = 16;
+  cpu_set_t allowed{};
+  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
+             ? std::clamp(CPU_COUNT(&allowed), 1, most_by_default)
+             : 1;
+}
+
+// Takes every descriptor that the system allows. A request needs two: its client's and its upstream's.
+std::int64_t connections_within_descriptors() {
+  constexpr std::int64_t for_other_uses = 128;
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  if (const rlimit raised{limit.rlim_max, limit.rlim_max}; setrlimit(RLIMIT_NOFILE, &raised) == 0)
+    limit = raised;
+  return std::max<std::int64_t>(1, (saturate(limit.rlim_cur) - for_other_uses) / 2);
+}
+
+}  // namespace
+
+// One I/O thread. Until `start`, and after `join`, the controlling thread may touch its members.
+class Gateway::Worker {
+ public:
+  Worker(SharedServices& services, std::size_t index, const std::shared_ptr<const Snapshot>& snapshot)
+      : context{services, index},
+        door{context, snapshot},
+        server{context.loop, door, snapshot->server_options()} {}
+  ~Worker() { join(); }
+
+  void start() {
+    thread_ = std::thread{[this] { context.loop.run(); }};
+  }
+
+  void join() {
+    if (!thread_.joinable()) return;
+    context.loop.post([this] {
+      listener.reset();
+      engine_watch.reset();
+      server.close_all();
+      context.loop.post([this] { context.loop.stop(); });
+    });
+    thread_.join();
+  }
+
+  Context context;
+  FrontDoor door;
+  net::Server server;
+  // The first worker's alone.
+  std::optional<net::Listener> listener;
+  std::optional<EngineWatch> engine_watch;
+
+ private:
+  std::thread thread_;
+};
+
+Gateway::Gateway(const std::shared_ptr<const Snapshot>& snapshot, Ledger& ledger)
+    : services_{.ledger = ledger,
+                .edge = Edge{connections_within_descriptors()},
+                .access_log = AccessLog{snapshot->policy().server.access_log},
+                .large_bodies = Turns{std::max<std::size_t>(2, thread_count(snapshot->policy().server))}} {
+  const ServerSettings& settings = snapshot->policy().server;
+  for (std::size_t index = 0; index < thread_count(settings); ++index) {
+    workers_.push_back(std::make_unique<Worker>(services_, index, snapshot));
+  }
+  // One listener deals connections out evenly. A port for each thread would let a second process share it.
+  Worker& first = *workers_.front();
+  first.listener.emplace(first.context.loop, settings.listen,
+                         [this, turn = std::size_t{0}](net::Accepted accepted) mutable {
+                           Worker& worker = *workers_[turn++ % workers_.size()];
+                           worker.context.loop.post([&worker, connection = std::move(accepted)]() mutable {
+                             worker.server.adopt(std::move(connection));
+                           });
+                         });
+  endpoint_ = first.listener->endpoint();
+  first.engine_watch.emplace(first.context, snapshot);
+  for (const auto& worker : workers_) worker->start();
+}
+
+// The listener's worker goes first, and no loop is destroyed while another thread might post to it.
+Gateway::~Gateway() {
+  for (const auto& worker : workers_) worker->join();
+  services_.large_bodies.stop();
+}
+
+void Gateway::reload(const std::shared_ptr<const Snapshot>& snapshot) {
+  std::latch applied{std::ssize(workers_)};
+  for (const auto& each : workers_) {
+    each->context.loop.post([&worker = *each, &snapshot, &applied] {
+      worker.door.set_snapshot(snapshot);
+      worker.server.set_options(snapshot->server_options());
+      if (worker.engine_watch) worker.engine_watch.emplace(worker.context, snapshot);
+      applied.count_down();
+    });
+  }
+  applied.wait();
+  services_.metrics.count_reload(true);
+}
+
+void Gateway::drain(net::Task done) {
+  services_.draining = true;
+  // Its last owner is the last worker to finish.
+  const std::shared_ptr<net::Task> all_done{new net::Task{std::move(done)}, [](net::Task* task) {
+                                              (*task)();
+                                              delete task;
+                                            }};
+  Worker& first = *workers_.front();
+  // Through the listener's worker, so that each connection that it has dealt out is adopted first.
+  first.context.loop.post([this, &first, all_done] {
+    first.listener.reset();
+    for (const auto& each : workers_) {
+      each->context.loop.post([&worker = *each, all_done] { worker.server.drain([all_done] {}); });
+    }
+  });
+}
+
+std::string Gateway::scrape_metrics() {
+  return services_.metrics.scrape({.ledger = services_.ledger.live_state(),
+                                   .store_healthy = services_.ledger.healthy(),
+                                   .connections = services_.edge.connections(),
+                                   .buffered = services_.buffers.used(),
+                                   .dropped_log_lines = services_.access_log.dropped()});
+}
+
+}  // namespace tokenweir

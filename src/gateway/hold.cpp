@@ -1,0 +1,25 @@
+#include "gateway/hold.hpp"
+
+namespace tokenweir {
+
+Hold::~Hold() {
+  const Bound& bound = ticket_.bound;
+  if (state_ == State::unused) {
+    ledger_.release(ticket_.id);
+  } else {
+    settle({{.input = bound.input.best, .output = bound.output_ceiling()}, bound.money, Basis::estimated});
+  }
+}
+
+void Hold::settle(const Charge& charge) {
+  if (std::exchange(state_, State::settled) == State::settled) return;
+  const Quantities used = measure(charge.usage, charge.cost, ticket_.weights);
+  record_.basis = charge.basis;
+  record_.usage = charge.usage;
+  record_.weighted_tokens = used[Meter::weighted_tokens];
+  record_.held = ticket_.bound.money;
+  record_.cost = charge.cost;
+  ledger_.settle(ticket_.id, used, record_);
+}
+
+}  // namespace tokenweir

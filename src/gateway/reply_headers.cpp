@@ -1,0 +1,56 @@
+#include "gateway/reply_headers.hpp"
+
+#include <array>
+
+#include "core/text.hpp"
+
+namespace tokenweir {
+namespace {
+
+using net::append_header;
+
+// Above this, some SDKs ignore the wait and retry at once, and another sleeps through all of it.
+constexpr Duration longest_obeyed_wait = 60s;
+
+void append_rate(std::string& out, const std::optional<RateStatus>& rate,
+                 const std::array<std::string_view, 3>& names) {
+  if (!rate) return;
+  append_header(out, names[0], rate->limit);
+  append_header(out, names[1], rate->remaining);
+  if (rate->reset_after) append_header(out, names[2], duration_text(*rate->reset_after));
+}
+
+}  // namespace
+
+void append_rate_headers(std::string& out, const Rates& rates) {
+  append_rate(out, rates.requests,
+              {"x-ratelimit-limit-requests", "x-ratelimit-remaining-requests", "x-ratelimit-reset-requests"});
+  append_rate(out, rates.tokens,
+              {"x-ratelimit-limit-tokens", "x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens"});
+}
+
+void append_refusal_headers(std::string& out, const Refusal& refusal) {
+  if (refusal.code == ErrorCode::invalid_api_key) append_header(out, "www-authenticate", "Bearer");
+  if (refusal.retry_after) {
+    const Duration wait = std::max<Duration>(*refusal.retry_after, 1ms);
+    append_header(out, "retry-after", std::chrono::ceil<std::chrono::seconds>(wait).count());
+    append_header(out, "retry-after-ms", std::chrono::ceil<std::chrono::milliseconds>(wait).count());
+  }
+  const bool incurable = status_of(refusal.code) == 429 && !refusal.retry_after;
+  if (incurable || refusal.code == ErrorCode::insufficient_quota ||
+      refusal.retry_after > longest_obeyed_wait) {
+    append_header(out, "x-should-retry", "false");
+  }
+}
+
+void append_upstream_headers(std::string& out, const net::Headers& upstream) {
+  for (const std::string_view name : {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}) {
+    if (const auto value = upstream.find(name)) append_header(out, name, *value);
+  }
+  const auto seconds = parse_digits<std::uint32_t>(upstream.find("retry-after").value_or(""));
+  if (seconds && std::chrono::seconds{*seconds} > longest_obeyed_wait && !upstream.find("x-should-retry")) {
+    append_header(out, "x-should-retry", "false");
+  }
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,32 @@
+// A policy, with everything loaded that it names. Immutable, so any thread may read it.
+#pragma once
+
+#include <memory>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "config/policy.hpp"
+#include "net/server.hpp"
+#include "protocol/format.hpp"
+
+namespace tokenweir {
+
+class Snapshot {
+ public:
+  // Throws std::runtime_error if a certificate or key can't be used.
+  explicit Snapshot(std::shared_ptr<const Policy> policy);
+
+  const Policy& policy() const { return *policy_; }
+  const net::ServerOptions& server_options() const { return server_options_; }
+  // Null if all of the upstream's URLs are plain HTTP.
+  std::shared_ptr<const net::TlsContext> tls_for(const Upstream& upstream) const;
+
+ private:
+  std::shared_ptr<const Policy> policy_;
+  net::ServerOptions server_options_;
+  absl::flat_hash_map<const Upstream*, std::shared_ptr<const net::TlsContext>> upstream_tls_;
+};
+
+Counting counting_for(const Model& model);
+
+}  // namespace tokenweir
