@@ -21,36 +21,43 @@ std::optional<Tokens> read_tokens(Value value) {
   return Tokens{saturate(count)};
 }
 
-Tokens count_string(Value string, const Tokenizer& tokenizer) {
-  if (!string.escaped()) return string.written().empty() ? Tokens{0} : tokenizer.count(string.written());
-  if (constexpr std::size_t most_retained = 4096; string.written().size() > most_retained) {
-    return tokenizer.count(string.text());
-  }
-  thread_local std::string text;
-  text.clear();
-  json::append_unescaped(text, string.written());
-  return tokenizer.count(text);
-}
+class OutputCounter {
+ public:
+  explicit OutputCounter(const Tokenizer& tokenizer) : tokenizer_{tokenizer} {}
 
-Tokens count_output(Value value, const Tokenizer& tokenizer) {
-  if (!value.has_children()) return count_string(value, tokenizer);
-  Tokens sum;
-  for (const Value element : value.elements()) sum += count_output(element, tokenizer);
-  // Upstreams send the same reasoning under several names, for the sake of old clients.
-  Tokens reasoning;
-  for (const auto [key, member] : value.members()) {
-    if (member.is_null()) continue;
-    const std::string_view name = key.written();
-    if (name.starts_with("reasoning")) {
-      reasoning = std::max(reasoning, count_output(member, tokenizer));
-    } else if (name == "arguments") {
-      sum += member.has_children() ? tokenizer.count(member.source()) : count_string(member, tokenizer);
-    } else if (std::ranges::find(output_members, name) != output_members.end()) {
-      sum += count_output(member, tokenizer);
+  Tokens count(Value value) {
+    if (!value.has_children()) return value.written().empty() ? Tokens{0} : count_piece(value);
+    Tokens sum;
+    for (const Value element : value.elements()) sum += count(element);
+    // Upstreams send the same reasoning under several names, for the sake of old clients.
+    Tokens reasoning;
+    for (const auto [key, member] : value.members()) {
+      if (member.is_null()) continue;
+      const std::string_view name = key.written();
+      if (name.starts_with("reasoning")) {
+        reasoning = std::max(reasoning, count(member));
+      } else if (name == "arguments") {
+        sum += member.has_children() ? count_piece(member) : count(member);
+      } else if (std::ranges::find(output_members, name) != output_members.end()) {
+        sum += count(member);
+      }
     }
+    return sum + reasoning;
   }
-  return sum + reasoning;
-}
+
+  Value only_string() const { return pieces_ == 1 && last_piece_.is(Kind::string) ? last_piece_ : Value{}; }
+
+ private:
+  Tokens count_piece(Value piece) {
+    ++pieces_;
+    last_piece_ = piece;
+    return count_written(piece.is(Kind::string) ? piece.written() : piece.source(), tokenizer_);
+  }
+
+  const Tokenizer& tokenizer_;
+  std::int64_t pieces_ = 0;
+  Value last_piece_;
+};
 
 }  // namespace
 
@@ -74,7 +81,21 @@ std::optional<TokenUsage> read_usage(Value usage) {
       .consistent();
 }
 
-Tokens count_choice(Value choice, const Tokenizer& tokenizer) { return count_output(choice, tokenizer); }
+ChoiceOutput count_choice(Value choice, const Tokenizer& tokenizer) {
+  OutputCounter counter{tokenizer};
+  return {counter.count(choice), counter.only_string()};
+}
+
+Tokens count_written(std::string_view written, const Tokenizer& tokenizer) {
+  if (written.find('\\') == std::string_view::npos) return tokenizer.count(written);
+  constexpr std::size_t most_retained = 4096;
+  thread_local std::string retained;
+  std::string large;
+  std::string& text = written.size() > most_retained ? large : retained;
+  text.clear();
+  json::append_unescaped(text, written);
+  return tokenizer.count(text);
+}
 
 bool is_error(Value answer) { return !answer["error"].is_null() || answer["object"].written() == "error"; }
 
@@ -92,8 +113,9 @@ AnswerFacts read_answer(Route route, std::string_view body, const Counting& coun
 
   const auto document = json::Document::tolerant(body);
   const Value choices = document.root()["choices"];
-  for (const Value choice : choices.elements())
-    facts.output_seen += count_choice(choice, *counting.tokenizer);
+  for (const Value choice : choices.elements()) {
+    facts.output_seen += count_choice(choice, *counting.tokenizer).tokens;
+  }
   if (facts.output_seen > Tokens{0}) facts.usage.reset();
   facts.finished = facts.finished || choices.is(Kind::array);
   facts.failed = is_error(document.root());

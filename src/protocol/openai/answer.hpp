@@ -10,8 +10,15 @@ namespace tokenweir::openai {
 // Empty if `usage` is null or malformed.
 std::optional<TokenUsage> read_usage(json::Value usage);
 
+struct ChoiceOutput {
+  Tokens tokens;
+  json::Value only_string;  // Null unless all of it is in one string.
+};
+
 // Counts the output in one element of `choices`, of a whole answer or of a chunk.
-Tokens count_choice(json::Value choice, const Tokenizer& tokenizer);
+ChoiceOutput count_choice(json::Value choice, const Tokenizer& tokenizer);
+// Counts the text that the inside of a JSON string stands for.
+Tokens count_written(std::string_view written, const Tokenizer& tokenizer);
 
 // Whether an answer or a chunk is an error in spite of its status.
 bool is_error(json::Value answer);

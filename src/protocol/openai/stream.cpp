@@ -3,6 +3,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include "core/json_object.hpp"
+#include "protocol/json/pattern.hpp"
 #include "protocol/json/text.hpp"
 #include "protocol/openai/answer.hpp"
 #include "protocol/openai/error.hpp"
@@ -90,6 +91,11 @@ class Meter final : public StreamMeter, private SseReader {
       finish();
       return true;
     }
+    // Nearly every chunk is the one before it with other text.
+    if (const auto text = text_chunk_.match(event.data)) {
+      add_choice_output(count_written(*text, tokenizer_));
+      return true;
+    }
     const auto document = json::Document::tolerant(event.data);
     if (document.flaw() == json::Flaw::none) return read_chunk(document.root());
     // Whatever it is, the client gets it, so all of it may be output.
@@ -98,31 +104,41 @@ class Meter final : public StreamMeter, private SseReader {
   }
 
   bool read_chunk(Value chunk) {
-    Value choices;
-    Value usage;
-    for (const auto [key, value] : chunk.members()) {
-      const std::string_view name = key.written();
-      if (name == "choices") choices = value;
-      if (name == "usage") usage = value;
-    }
+    const Value choices = chunk["choices"];
+    const Value usage = chunk["usage"];
     if (id_.empty()) note_identity(chunk);
     if (is_error(chunk)) facts_.failed = true;
-    for (const Value choice : choices.elements()) read_choice(choice);
-    if (!usage.is(Kind::object)) return true;
+    int choice_count = 0;
+    Value text;
+    for (const Value choice : choices.elements()) {
+      ++choice_count;
+      text = read_choice(choice);
+    }
+    if (!usage.is(Kind::object)) {
+      // All else that such a chunk says has been noted, and says nothing new when it comes again.
+      if (choice_count == 1 && !text.is_null()) text_chunk_.learn(chunk, text, chunk["obfuscation"]);
+      return true;
+    }
 
     const bool is_usage_chunk = !choices.has_children() && choices_.any_seen() && !is_error(chunk);
     note_usage(usage, is_usage_chunk);
     return !is_usage_chunk || terms_.client_wants_usage;
   }
 
-  void read_choice(Value choice) {
-    if (const Tokens output = count_choice(choice, tokenizer_); output > Tokens{0}) {
-      add_output(output);
-      facts_.usage.reset();
-    }
+  // Returns the choice's output if that is one string, else null.
+  Value read_choice(Value choice) {
+    const ChoiceOutput output = count_choice(choice, tokenizer_);
+    add_choice_output(output.tokens);
     const std::string_view reason = choice["finish_reason"].written();
     if (reason == "error") facts_.failed = true;
     choices_.note(choice["index"].whole_number().value_or(0), !reason.empty());
+    return output.only_string;
+  }
+
+  void add_choice_output(Tokens output) {
+    if (output == Tokens{0}) return;
+    add_output(output);
+    facts_.usage.reset();
   }
 
   void add_output(Tokens output) {
@@ -221,6 +237,7 @@ class Meter final : public StreamMeter, private SseReader {
   StreamTerms terms_;
   const Tokenizer& tokenizer_;
   SseFramer framer_;
+  json::Pattern text_chunk_;
   Choices choices_;
   AnswerFacts facts_;
   Tokens counted_;                          // Our own count, which a running usage does not raise.
