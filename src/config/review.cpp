@@ -24,6 +24,11 @@ const Limit* spend_cap_of_a_user(const Tenant& tenant) {
   return nullptr;
 }
 
+// The largest request that draws no warning. A limit of nothing is meant to stop everything.
+std::int64_t room_in(const Limit& limit) {
+  return limit.shadow || limit.capacity == 0 ? largest_amount : limit.capacity;
+}
+
 // The legal requests with the most input and with the most output. Where nothing bounds the input, there is
 // no largest, and only the output is judged.
 std::array<TokenUsage, 2> largest_requests(const RequestRules& rules, const ModelTerms& model) {
@@ -53,7 +58,7 @@ class Reviewer {
     const Limit* users_cap = spend_cap_of_a_user(tenant);
     for (const Key* key : tenant.keys) {
       const Limit* cap = key->user.empty() ? users_cap : nullptr;
-      if (!reviewed_.insert(terms_of(*key, cap != nullptr)).second) continue;
+      if (!may_show_more(*key, cap != nullptr)) continue;
       for (const std::string& name : telling_names(*key)) {
         const Model* model = policy_.find_model(name);
         if (!draft_.model_places.contains(model) || model->upstream == nullptr || !key->may_use(name))
@@ -65,8 +70,8 @@ class Reviewer {
   }
 
  private:
-  // Equal for keys that would get the same findings, so that a tier's many tenants cost one review.
-  std::string terms_of(const Key& key, bool under_a_users_cap) const {
+  // False if earlier keys had the same terms and limits as tight, so that many tenants cost few reviews.
+  bool may_show_more(const Key& key, bool under_a_users_cap) {
     const Tenant& tenant = *key.tenant;
     std::string terms =
         fmt::format("{}\n{} {} {}", tenant.tier, key.rules.max_input_tokens.value_or(Tokens{}).n,
@@ -75,18 +80,25 @@ class Reviewer {
       terms += '\n';
       for (const std::string& pattern : *list) terms.append(pattern) += '\t';
     }
+    std::vector<std::int64_t> rooms;
     const auto add = [&](const LimitSet* set) {
       if (set == nullptr) return;
-      terms += fmt::format("\r{}\t{}", name_of(set->scope), set->model);
+      terms.append("\r").append(name_of(set->scope)).append("\t").append(set->model);
       for (const Limit& limit : set->limits) {
-        terms += fmt::format("\t{} {} {} {}", name_of(limit.meter), name_of(limit.period), limit.capacity,
-                             limit.shadow);
+        terms.append("\t").append(name_of(limit.meter));
+        rooms.push_back(room_in(limit));
       }
     };
     for (const Claim& claim : policy_.claims_before_body({.key = &key})) add(claim.set);
     for (const LimitSet* set : tenant.by_model) add(set);
     if (key.user.empty()) add(tenant.per_user);
-    return terms;
+
+    auto [tightest, is_news] = tightest_by_terms_.try_emplace(std::move(terms), rooms);
+    for (std::size_t i = 0; i < rooms.size(); ++i) {
+      is_news |= rooms[i] < tightest->second[i];
+      tightest->second[i] = std::min(tightest->second[i], rooms[i]);
+    }
+    return is_news;
   }
 
   // A name for each way in which the policy can treat this key's requests. Patterns are prefixes, so what
@@ -120,8 +132,7 @@ class Reviewer {
           measure(request, model.terms.prices.worst_cost(request.input, request.output), model.terms.weights);
       for (const Claim& claim : policy_.claims_for({.key = &key}, model, name, request.input)) {
         for (const Limit& limit : claim.set->limits) {
-          // A limit of nothing is meant to stop everything.
-          if (limit.shadow || limit.capacity == 0 || needs[limit.meter] <= limit.capacity) continue;
+          if (needs[limit.meter] <= room_in(limit)) continue;
           const std::string_view owner = is_shared(claim.set->scope) ? claim.name : key.tenant->tier;
           if (!said_.insert(fmt::format("{}\n{}\n{}", name_of(claim.set->scope), owner, name_of(limit.meter)))
                    .second)
@@ -154,7 +165,7 @@ class Reviewer {
   const Draft& draft_;
   const Policy& policy_;
   Report& report_;
-  std::set<std::string> reviewed_;
+  StringMap<std::vector<std::int64_t>> tightest_by_terms_;
   std::set<std::string> said_;
 };
 

@@ -44,10 +44,12 @@ const char* fault_in(std::string_view line, bool indentation_matters) {
   if (indentation_matters && line.find('\t') < start) {
     return "the line is indented with a tab, which YAML forbids; indent with spaces";
   }
-  if (line.substr(start).starts_with("\u00A0")) {
-    return "the line is indented with no-break spaces, as text copied from a web page may be; use plain "
-           "spaces";
+  line = line.substr(start, line.find(" #", start) - start);
+  if (line.starts_with("\u00A0") || line.starts_with("-\u00A0") ||
+      line.find(":\u00A0") != std::string_view::npos) {
+    return "the line has no-break spaces, as text copied from a web page may; use plain spaces";
   }
+  if (line.starts_with("```")) return "the line is a Markdown code fence, not YAML; remove it";
   return nullptr;
 }
 

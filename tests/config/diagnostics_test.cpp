@@ -177,6 +177,8 @@ TEST(Errors, InTheYamlItself) {
   expect_each({{"threads: 1\nthreads: 2", ":2: error: threads: duplicate key; it is also on line 1"},
                {"limits:\n\trequests: 1/s", ":2: error: the line is indented with a tab"},
                {"limits:\n\u00A0\u00A0requests: 1/s", "no-break spaces"},
+               {"threads:\u00A02", "no-break spaces"},
+               {"```yaml", "a Markdown code fence"},
                {"threads: 1\n---\nthreads: 2", ":3: error: a second YAML document"},
                {"limits: {tokens: 1,000,000/hour, requests: 1/s}",
                 "limits.tokens: inside {} or [] a comma ends the value"},
@@ -305,6 +307,15 @@ TEST(Warnings, TellOfALegalRequestThatCanNeverFitOnceForEachTier) {
                 "never fit the 7999 KV tokens"},
                {"edge: {max_buffered: 64MiB}", "can never fit the 16777216 of max_buffered_per_tenant"}},
               "warning");
+}
+
+TEST(Warnings, FindTheOneTenantAmongManyWhoseLimitIsTooTight) {
+  std::string yaml = "tenants:\n";
+  for (const int cents : {500, 0, 900, 20, 700}) {
+    yaml +=
+        fmt::format("  t{0}: {{limits: {{spend: {0}e-2/day}}, keys: [{{name: k, secret: s{0}}}]}}\n", cents);
+  }
+  expect_each({{yaml, "tenants.t20.limits.spend: tenant \"t20\" may ask"}}, "warning");
 }
 
 TEST(Warnings, TellOfLikelySlips) {
