@@ -1,7 +1,9 @@
 #include "tokenizer/byte_pair_tokenizer.hpp"
 
 #include <atomic>
+#include <functional>
 #include <memory>
+#include <numeric>
 #include <string>
 #include <vector>
 
@@ -15,6 +17,7 @@ namespace {
 std::atomic<std::size_t> tokenizers_made{0};
 
 bool is_well_formed(std::string_view text) {
+  if (std::reduce(text.begin(), text.end(), 0, std::bit_or{}) >> 7 == 0) return true;  // ASCII.
   for (std::size_t at = 0; at < text.size();) {
     const Character next = character_at(text, at);
     if (!next.well_formed) return false;
@@ -35,52 +38,87 @@ std::string repaired(std::string_view text) {
 
 }  // namespace
 
-BytePairTokenizer::BytePairTokenizer(Splitter split, Vocabulary vocabulary)
-    : split_{split}, vocabulary_{vocabulary}, cache_index_{tokenizers_made++} {}
+// One thread's cache and working space.
+class BytePairTokenizer::Counter {
+ public:
+  explicit Counter(const Vocabulary& vocabulary) : vocabulary_{vocabulary}, long_pieces_{vocabulary} {}
 
-Tokens BytePairTokenizer::count_up_to(std::string_view text, Tokens stop_above) const {
-  PieceCache& cache = this_threads_cache();
-  const auto most = static_cast<std::size_t>(std::max<std::int64_t>(stop_above.n, 0));
-  const auto tokens = [](std::size_t count) { return Tokens{static_cast<std::int64_t>(count)}; };
-  std::size_t total = 0;
-  PieceEnds ends;
-  while (!text.empty()) {
-    const std::size_t at_least = total + 1 + (text.size() - 1) / vocabulary_.longest_token();
-    if (at_least > most) return tokens(at_least);
-    const std::size_t pieces = split_(text, ends);
+  // Counts a batch of pieces from the front of the text, and removes them from it.
+  std::size_t count_some(Splitter split, std::string_view& text) {
+    const std::span ends{ends_.data(), split(text, ends_)};
+    deferred_ = 0;  // In case the last batch ran out of memory.
     std::size_t start = 0;
-    for (std::size_t index = 0; index < pieces; start = ends[index++]) {
-      const std::string_view piece{text.data() + start, ends[index] - start};
-      if (piece.size() > PieceCache::longest_piece) [[unlikely]] {
-        total += count_uncached(piece);
-        if (total > most) return tokens(total);
-        continue;
-      }
-      const PieceCache::Entry key = PieceCache::key(piece.data(), piece.size(), text.size() - start);
-      std::size_t count = cache.find(key);
+    for (std::size_t index = 0; index < ends.size(); start = ends[index++]) {
+      keys_[index] = {{text.data() + start, ends[index] - start}, text.size() - start};
+      cache_.prefetch(keys_[index]);
+    }
+    std::size_t total = 0;
+    for (std::size_t index = 0; index < ends.size(); ++index) {
+      std::size_t count = cache_.find(keys_[index]);
       if (count == 0) [[unlikely]] {
-        count = count_uncached(piece);
-        // Only ill-formed text, which grows when repaired, could have more tokens than an entry can say.
-        if (count <= PieceCache::longest_piece) cache.insert(key, count);
+        start = index == 0 ? 0 : ends[index - 1];
+        count = count_or_defer(text.substr(start, ends[index] - start), keys_[index]);
       }
       total += count;
     }
-    text.remove_prefix(start);
+    if (deferred_ != 0) total += count_deferred();
+    text.remove_prefix(ends.back());
+    return total;
   }
-  return tokens(total);
+
+ private:
+  // Returns the tokens counted now, which may be those of pieces deferred earlier.
+  std::size_t count_or_defer(std::string_view piece, const PieceCache::Key& key) {
+    if (!is_well_formed(piece)) return long_pieces_.count(repaired(piece));
+    if (piece.size() > longest_short_piece) return long_pieces_.count(piece);
+    // Deep indentation is too long for the cache, and would take a merge for each byte.
+    const bool indents = piece.size() > PieceCache::longest_piece && piece.starts_with("  ");
+    if (indents && vocabulary_.longest_match(piece).size == piece.size()) return 1;
+    deferred_pieces_[deferred_] = piece;
+    deferred_keys_[deferred_] = key;
+    return ++deferred_ == most_short_pieces ? count_deferred() : 0;
+  }
+
+  std::size_t count_deferred() {
+    std::array<std::size_t, most_short_pieces> counts{};
+    count_short_pieces(vocabulary_, {deferred_pieces_.data(), deferred_}, counts);
+    for (std::size_t index = 0; index < deferred_; ++index)
+      cache_.insert(deferred_keys_[index], counts[index]);
+    deferred_ = 0;
+    return std::reduce(counts.begin(), counts.end());
+  }
+
+  PieceCache cache_;
+  Vocabulary vocabulary_;
+  LongPieceCounter long_pieces_;
+  PieceEnds ends_{};
+  std::array<PieceCache::Key, std::tuple_size_v<PieceEnds>> keys_;
+  std::array<std::string_view, most_short_pieces> deferred_pieces_;
+  std::array<PieceCache::Key, most_short_pieces> deferred_keys_;
+  std::size_t deferred_ = 0;
+};
+
+BytePairTokenizer::BytePairTokenizer(Splitter split, Vocabulary vocabulary)
+    : split_{split}, vocabulary_{vocabulary}, counter_index_{tokenizers_made++} {}
+
+Tokens BytePairTokenizer::count_up_to(std::string_view text, Tokens stop_above) const {
+  Counter& counter = this_threads_counter();
+  const std::size_t longest = vocabulary_.longest_token();
+  std::int64_t total = 0;
+  while (!text.empty()) {
+    const auto fewest_left = static_cast<std::int64_t>(text.size() <= longest ? 1 : text.size() / longest);
+    if (total + fewest_left > stop_above.n) return {total + fewest_left};
+    total += static_cast<std::int64_t>(counter.count_some(split_, text));
+  }
+  return {total};
 }
 
-std::size_t BytePairTokenizer::count_uncached(std::string_view piece) const {
-  return is_well_formed(piece) ? count_merged(vocabulary_, piece)
-                               : count_merged(vocabulary_, repaired(piece));
-}
-
-PieceCache& BytePairTokenizer::this_threads_cache() const {
-  thread_local std::vector<std::unique_ptr<PieceCache>> caches;
-  if (cache_index_ >= caches.size()) caches.resize(cache_index_ + 1);
-  std::unique_ptr<PieceCache>& cache = caches[cache_index_];
-  if (!cache) cache = std::make_unique<PieceCache>();
-  return *cache;
+BytePairTokenizer::Counter& BytePairTokenizer::this_threads_counter() const {
+  thread_local std::vector<std::unique_ptr<Counter>> counters;
+  if (counter_index_ >= counters.size()) counters.resize(counter_index_ + 1);
+  std::unique_ptr<Counter>& counter = counters[counter_index_];
+  if (!counter) counter = std::make_unique<Counter>(vocabulary_);
+  return *counter;
 }
 
 }  // namespace tokenweir::bpe

@@ -7,21 +7,20 @@
 
 namespace tokenweir::bpe {
 
-class PieceCache;
-
-// Each thread that counts with it keeps a cache of 1 MiB until the thread ends.
+// Each thread that counts with it keeps about 1 MiB of caches until the thread ends.
 class BytePairTokenizer final : public Tokenizer {
  public:
   BytePairTokenizer(Splitter split, Vocabulary vocabulary);
 
  private:
+  class Counter;
+
   Tokens count_up_to(std::string_view text, Tokens stop_above) const override;
-  std::size_t count_uncached(std::string_view piece) const;
-  PieceCache& this_threads_cache() const;
+  Counter& this_threads_counter() const;
 
   Splitter split_;
   Vocabulary vocabulary_;
-  std::size_t cache_index_;
+  std::size_t counter_index_;
 };
 
 }  // namespace tokenweir::bpe

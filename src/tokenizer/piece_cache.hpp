@@ -1,84 +1,117 @@
 // Remembers the counts of short pieces for one vocabulary. One thread owns it.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 
 namespace tokenweir::bpe {
 
 // An entry holds its whole piece, and a piece has only two places to be. So chosen text can evict entries,
 // but can't change a count or lengthen a lookup.
 class PieceCache {
- public:
-  static constexpr std::size_t longest_piece = 15;
+  static constexpr int index_bits = 15;
+  static constexpr std::uint64_t largest_count = 15;
+  static constexpr int count_shift = 56;
+  static constexpr int size_shift = 60;
 
   // The piece's bytes padded with zeros, then a byte of its size (high half) and its count (low half).
   struct Entry {
-    std::uint64_t low = 0;
-    std::uint64_t high = 0;
+    std::uint64_t low;
+    std::uint64_t high;
   };
 
-  // Requires 1 <= size <= longest_piece, and that `readable` >= size bytes may be read.
-  static Entry key(const char* piece, std::size_t size, std::size_t readable) {
-    static_assert(std::endian::native == std::endian::little);
-    std::array<std::uint64_t, 2> words{};
-    if (readable >= sizeof words) [[likely]] {
-      std::memcpy(words.data(), piece, sizeof words);
-    } else {
-      std::memcpy(words.data(), piece, size);
+ public:
+  static constexpr std::size_t longest_piece = 15;
+
+  // Every piece that is too long has the key of a free entry, whose count is 0.
+  class Key {
+   public:
+    Key() = default;
+
+    // `readable` bytes from the start of the piece, which is not empty, may be read.
+    [[gnu::always_inline]] Key(std::string_view piece, std::size_t readable) {
+      static_assert(std::endian::native == std::endian::little);
+      const char* bytes = piece.data();
+      const std::size_t size = piece.size();
+      if (size > longest_piece) [[unlikely]]
+        return;
+      if (readable >= sizeof entry_) [[likely]] {
+        entry_ = {load<std::uint64_t>(bytes) & masks[size].low,
+                  load<std::uint64_t>(bytes + 8) & masks[size].high};
+      } else {
+        entry_ = {load_up_to_8(bytes, std::min<std::size_t>(size, 8)),
+                  size > 8 ? load_up_to_8(bytes + 8, size - 8) : 0};
+      }
+      entry_.high |= std::uint64_t{size} << size_shift;
+      set_ = (entry_.low * 0x9E3779B97F4A7C15 + entry_.high * 0xC2B2AE3D27D4EB4F) >> (64 - index_bits);
     }
-    return {words[0] & masks[size][0], (words[1] & masks[size][1]) | std::uint64_t{size} << size_shift};
-  }
+
+   private:
+    friend PieceCache;
+
+    Entry entry_{};
+    std::size_t set_ = 0;
+  };
+
+  void prefetch(const Key& key) const { __builtin_prefetch(&sets_[key.set_]); }
 
   // 0 if unknown.
-  std::size_t find(Entry key) {
-    Set& set = set_of(key);
-    if (holds(set.recent, key)) [[likely]]
-      return count_in(set.recent);
-    if (!holds(set.older, key)) return 0;
-    std::swap(set.recent, set.older);
-    return count_in(set.recent);
+  std::size_t find(const Key& key) {
+    Set& set = sets_[key.set_];
+    if (!holds(set.recent, key)) [[unlikely]] {
+      if (!holds(set.older, key)) return 0;
+      std::swap(set.recent, set.older);
+    }
+    return set.recent.high >> count_shift & largest_count;
   }
 
-  void insert(Entry key, std::size_t count) {
-    Set& set = set_of(key);
+  // Ignores what doesn't fit an entry.
+  void insert(const Key& key, std::size_t count) {
+    if (key.entry_.high == 0 || count > largest_count || find(key) != 0) return;
+    Set& set = sets_[key.set_];
     set.older = set.recent;
-    set.recent = {key.low, key.high | std::uint64_t{count} << count_shift};
+    set.recent = {key.entry_.low, key.entry_.high | std::uint64_t{count} << count_shift};
   }
 
  private:
-  static constexpr int index_bits = 15;
-  static constexpr int count_shift = 56;
-  static constexpr int size_shift = 60;
-  static constexpr std::uint64_t count_mask = std::uint64_t{15} << count_shift;
-
-  static constexpr auto masks = [] {
-    std::array<std::array<std::uint64_t, 2>, longest_piece + 1> all{};
-    for (std::size_t size = 0; size < all.size(); ++size) {
-      for (std::size_t byte = 0; byte < size; ++byte)
-        all[size][byte / 8] |= std::uint64_t{0xFF} << byte % 8 * 8;
-    }
-    return all;
-  }();
-
   struct alignas(32) Set {
     Entry recent;
     Entry older;
   };
 
-  static bool holds(Entry entry, Entry key) {
-    return ((entry.low ^ key.low) | ((entry.high & ~count_mask) ^ key.high)) == 0;
-  }
-  static std::size_t count_in(Entry entry) { return (entry.high & count_mask) >> count_shift; }
+  static constexpr auto masks = [] {
+    std::array<Entry, longest_piece + 1> all{};
+    for (std::size_t size = 1; size < all.size(); ++size) {
+      all[size] = {all[size - 1].low << 8 | 0xFF, size > 8 ? all[size - 1].high << 8 | 0xFF : 0};
+    }
+    return all;
+  }();
 
-  Set& set_of(Entry key) {
-    return sets_[(key.low * 0x9E3779B97F4A7C15 + key.high * 0xC2B2AE3D27D4EB4F) >> (64 - index_bits)];
+  template <class Word>
+  static std::uint64_t load(const char* bytes) {
+    Word word = 0;
+    std::memcpy(&word, bytes, sizeof word);
+    return word;
   }
 
-  std::array<Set, std::size_t{1} << index_bits> sets_;
+  // Overlapping loads cover every size from 1 to 8 without a loop.
+  static std::uint64_t load_up_to_8(const char* bytes, std::size_t size) {
+    if (size >= 4)
+      return load<std::uint32_t>(bytes) | load<std::uint32_t>(bytes + size - 4) << 8 * (size - 4);
+    const auto byte = [&](std::size_t at) { return load<std::uint8_t>(bytes + at) << 8 * at; };
+    return byte(0) | byte(size / 2) | byte(size - 1);
+  }
+
+  static bool holds(Entry entry, const Key& key) {
+    return entry.low == key.entry_.low && (entry.high & ~(largest_count << count_shift)) == key.entry_.high;
+  }
+
+  std::array<Set, std::size_t{1} << index_bits> sets_{};
 };
 
 }  // namespace tokenweir::bpe

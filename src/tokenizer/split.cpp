@@ -1,5 +1,8 @@
 #include "tokenizer/split.hpp"
 
+#include <cstring>
+
+#include "tokenizer/ascii_window.hpp"
 #include "tokenizer/characters.hpp"
 
 // Each `..._end` function says where its match ends if it starts at `at`, and returns `at` for no match.
@@ -95,19 +98,91 @@ std::size_t o200k_piece_end(std::string_view text, std::size_t at) {
   return white_space_end(text, at, /*whole_at_end=*/false);
 }
 
-template <auto piece_end>
+// The functions from here on find the same pieces a window at a time. Each window begins where a piece does.
+
+// Where pieces start, leaving aside contractions and changes of case. `trailers` are the bytes that
+// punctuation keeps from a line end on.
+Places common_starts(const AsciiWindow& window, Places trailers) {
+  const Places first_trailers = window.newline & after(window.symbol);
+  const Places trailing = (((trailers + first_trailers) ^ trailers) & trailers) | first_trailers;
+  const Places newline = window.newline & ~trailing;
+  const Places white_space = newline | window.blank;
+
+  Places ends_line = 0;
+  for (Places more = newline; (more = window.blank & before(more)) != 0;) ends_line |= more;
+  const Places indents = window.blank & after(newline) & ~ends_line;
+  const Places spaces = run_starts(white_space) | indents | (window.blank & ~before(white_space));
+
+  const Places symbols = run_starts(window.symbol & ~trailing) & ~after(window.space);
+  const Places words = run_starts(window.upper | window.lower) & ~after(window.blank | symbols);
+
+  const Places fourth_digits =
+      window.digit & after(window.digit) & after(window.digit, 2) & after(window.digit, 3);
+  Places numbers = 0;
+  for (Places more = run_starts(window.digit); more != 0; more = after(more, 3) & fourth_digits)
+    numbers |= more;
+  return spaces | symbols | words | numbers;
+}
+
+// Drops the starts that depend on what follows the window: those in white space that runs to its edge.
+Places certain(const AsciiWindow& window, Places starts) {
+  const Places solid = window.upper | window.lower | window.digit | window.symbol;
+  return solid == 0 ? 0 : starts & (~Places{0} >> std::countl_zero(solid));
+}
+
+Places cl100k_starts(std::string_view text) {
+  const AsciiWindow window{text.data()};
+  Places starts = common_starts(window, window.newline);
+  for (Places left = window.apostrophe & starts; left != 0; left &= left - 1) {
+    const int at = std::countr_zero(left);
+    starts |= after(Places{1} << at, static_cast<int>(contraction_end(text, at) - at));
+  }
+  return certain(window, starts);
+}
+
+Places o200k_starts(std::string_view text) {
+  const AsciiWindow window{text.data()};
+  Places starts = common_starts(window, window.newline | window.slash) | (window.upper & after(window.lower));
+  for (Places left = window.apostrophe & after(window.upper | window.lower); left != 0; left &= left - 1) {
+    const int at = std::countr_zero(left);
+    const Places first = Places{1} << at;
+    const Places next = after(first, static_cast<int>(contraction_end(text, at) - at));
+    starts = (starts & ~(next - first)) | next;
+    left &= ~next | first;  // A word takes only one contraction.
+  }
+  return certain(window, starts);
+}
+
+// Text in other scripts would only waste the work of a window.
+bool suits_window(std::string_view text) {
+  if (text.size() < AsciiWindow::size) return false;
+  std::uint32_t first_bytes = 0;
+  std::memcpy(&first_bytes, text.data(), sizeof first_bytes);
+  return (first_bytes & 0x80808080) == 0;
+}
+
+template <auto piece_end, auto piece_starts>
 std::size_t split(std::string_view text, PieceEnds& ends) {
   std::size_t count = 0;
-  for (std::size_t at = 0; at < text.size() && count < ends.size();) ends[count++] = at = piece_end(text, at);
+  for (std::size_t at = 0; at < text.size() && count + AsciiWindow::size <= ends.size();
+       at = ends[count - 1]) {
+    const std::string_view rest = text.substr(at);
+    Places later_starts = suits_window(rest) ? piece_starts(rest) & ~Places{1} : 0;
+    if (later_starts == 0) ends[count++] = piece_end(text, at);
+    for (; later_starts != 0; later_starts &= later_starts - 1)
+      ends[count++] = at + std::countr_zero(later_starts);
+  }
   return count;
 }
 
 }  // namespace
 
 std::size_t split_cl100k(std::string_view text, PieceEnds& ends) {
-  return split<cl100k_piece_end>(text, ends);
+  return split<cl100k_piece_end, cl100k_starts>(text, ends);
 }
 
-std::size_t split_o200k(std::string_view text, PieceEnds& ends) { return split<o200k_piece_end>(text, ends); }
+std::size_t split_o200k(std::string_view text, PieceEnds& ends) {
+  return split<o200k_piece_end, o200k_starts>(text, ends);
+}
 
 }  // namespace tokenweir::bpe

@@ -7,7 +7,7 @@
 
 namespace tokenweir::bpe {
 
-using PieceEnds = std::array<std::size_t, 256>;
+using PieceEnds = std::array<std::size_t, 512>;
 
 // Writes where the first pieces of a text that is not empty end, and returns how many it wrote: at least
 // one. Pieces come in batches so that the choice of pattern costs nothing per piece.

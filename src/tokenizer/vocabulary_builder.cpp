@@ -88,16 +88,13 @@ class TrieBuilder {
 // Merges a token's own bytes by the textbook method, to find the last merge.
 layout::Token describe(Rank rank, const Spellings& spellings, const std::vector<TrieNode>& trie) {
   const std::string_view bytes = spellings[rank];
-  layout::Token token{.size = static_cast<std::uint8_t>(bytes.size())};
-  if (rank < first_merged_rank) return token;
-  token.longest_prefix = longest_match(trie.data(), bytes.substr(0, bytes.size() - 1));
-
+  if (rank < first_merged_rank) return {};
   std::vector<std::size_t> cuts(bytes.size() + 1);
   std::iota(cuts.begin(), cuts.end(), 0);
   const auto between = [&](std::size_t from, std::size_t to) {
     const std::string_view part = bytes.substr(cuts[from], cuts[to] - cuts[from]);
-    const Rank match = longest_match(trie.data(), part);
-    return spellings[match].size() == part.size() ? match : no_token;
+    const Match match = longest_match(trie.data(), part);
+    return match.size == part.size() ? match.token : no_token;
   };
   while (cuts.size() > 3) {
     std::pair<Rank, std::ptrdiff_t> first{no_token, 0};
@@ -106,29 +103,52 @@ layout::Token describe(Rank rank, const Spellings& spellings, const std::vector<
     require(first.first < rank, "a token can't be made by merging tokens of lower rank");
     cuts.erase(cuts.begin() + first.second);
   }
-  token.left = between(0, 1);
-  token.right = between(1, 2);
-  return token;
+  const Match prefix = longest_match(trie.data(), bytes.substr(0, bytes.size() - 1));
+  return {between(0, 1), between(1, 2), prefix.token, prefix.size};
 }
 
-struct MergeTables {
-  std::vector<std::uint64_t> filter;
+struct MergeTable {
   std::vector<std::uint64_t> slots;
+  std::vector<layout::Pilot> pilots;
 };
 
-MergeTables index_merges(const std::vector<layout::Token>& tokens) {
-  const auto slot_count = static_cast<std::uint32_t>(2 * tokens.size() + layout::Pair::spare_slots);
-  MergeTables tables{std::vector<std::uint64_t>(layout::Pair::filter_words),
-                     std::vector<std::uint64_t>(slot_count)};
-  for (Rank rank = first_merged_rank; rank < tokens.size(); ++rank) {
-    const layout::Pair pair{tokens[rank].left, tokens[rank].right};
-    tables.filter[pair.filter_word()] |= pair.filter_bits();
-    std::size_t slot = pair.first_slot(slot_count);
-    while (tables.slots[slot] != 0) ++slot;
-    require(slot + 1 < slot_count, "too many merges share a hash");
-    tables.slots[slot] = pair.key << rank_bits | rank;
+MergeTable index_merges(const std::vector<layout::Token>& tokens) {
+  const auto slots = static_cast<std::uint32_t>(tokens.size() * 9 / 8);
+  const auto pilots = static_cast<std::uint32_t>(tokens.size() / 5);
+  const auto pair_of = [&](Rank rank) { return layout::Pair{tokens[rank].left, tokens[rank].right}; };
+  std::vector<std::vector<Rank>> groups(pilots);
+  for (Rank rank = first_merged_rank; rank < tokens.size(); ++rank)
+    groups[pair_of(rank).group(pilots)].push_back(rank);
+  // Large groups are the hardest to place, so they go while the table is empty.
+  std::ranges::sort(groups, std::greater{}, [](const std::vector<Rank>& group) { return group.size(); });
+
+  MergeTable table{std::vector(slots, layout::free_slot), std::vector<layout::Pilot>(pilots)};
+  for (const std::vector<Rank>& group : groups) {
+    if (group.empty()) break;
+    layout::Pilot& pilot = table.pilots[pair_of(group.front()).group(pilots)];
+    const auto slot_of = [&](Rank rank) -> std::uint64_t& {
+      return table.slots[pair_of(rank).slot(pilot, slots)];
+    };
+    for (std::size_t placed = 0; placed < group.size();) {
+      if (const Rank rank = group[placed]; slot_of(rank) == layout::free_slot) {
+        slot_of(rank) = pair_of(rank).key << rank_bits | rank;
+        ++placed;
+      } else {
+        while (placed > 0) slot_of(group[--placed]) = layout::free_slot;
+        require(++pilot != 0, "too many merges share a hash");
+      }
+    }
   }
-  return tables;
+  return table;
+}
+
+void index_bytes(const Spellings& spellings, layout::Header& header) {
+  for (auto& row : header.merged_bytes) row.fill(no_token);
+  for (Rank rank = 0; rank < spellings.size(); ++rank) {
+    const auto byte = [&](std::size_t at) { return static_cast<std::uint8_t>(spellings[rank][at]); };
+    if (spellings[rank].size() == 1) header.byte_tokens[byte(0)] = rank;
+    if (spellings[rank].size() == 2) header.merged_bytes[byte(0)][byte(1)] = rank;
+  }
 }
 
 }  // namespace
@@ -148,14 +168,16 @@ std::vector<std::byte> build_vocabulary(const std::vector<std::string>& tokens) 
   std::vector<layout::Token> described;
   described.reserve(tokens.size());
   for (Rank rank = 0; rank < tokens.size(); ++rank) described.push_back(describe(rank, tokens, trie));
-  const MergeTables merges = index_merges(described);
-  const layout::Header header{static_cast<std::uint32_t>(merges.slots.size()),
-                              static_cast<std::uint32_t>(trie.size()), longest};
+  const MergeTable merges = index_merges(described);
+  const auto size_of = [](const auto& part) { return static_cast<std::uint32_t>(part.size()); };
+  layout::Header header{size_of(merges.slots), size_of(trie), size_of(tokens), size_of(merges.pilots),
+                        longest};
+  index_bytes(tokens, header);
 
   std::vector<std::byte> block;
-  for (const auto part : {std::as_bytes(std::span{&header, 1}), std::as_bytes(std::span{merges.filter}),
-                          std::as_bytes(std::span{merges.slots}), std::as_bytes(std::span{trie}),
-                          std::as_bytes(std::span{described})}) {
+  for (const auto part : {std::as_bytes(std::span{&header, 1}), std::as_bytes(std::span{merges.slots}),
+                          std::as_bytes(std::span{trie}), std::as_bytes(std::span{described}),
+                          std::as_bytes(std::span{merges.pilots})}) {
     block.insert(block.end(), part.begin(), part.end());
   }
   return block;
