@@ -4,6 +4,7 @@
 #include <ctime>
 #include <iostream>
 #include <string>
+#include <vector>
 
 #include "tokenizer/tokenizer.hpp"
 
@@ -24,9 +25,11 @@ int main(int argc, char** argv) {
     return 2;
   }
   std::ios::sync_with_stdio(false);
+  std::vector<std::string> texts;
   for (std::streamsize size = 0; std::cin >> size;) {
-    std::string text(size, '\0');
-    if (!std::cin.ignore().read(text.data(), size)) return 1;
+    if (!std::cin.ignore().read(texts.emplace_back(size, '\0').data(), size)) return 1;
+  }
+  for (const std::string& text : texts) {
     const std::int64_t start = cpu_nanoseconds();
     const tokenweir::Tokens tokens = tokenizer->count(text);
     const std::int64_t spent = cpu_nanoseconds() - start;

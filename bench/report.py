@@ -1,0 +1,22 @@
+"""The table that every benchmark reports in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+VERDICTS = {True: "met", False: "MISSED", None: ""}
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    measured: str
+    target: str
+    met: bool | None  # None for a figure that has no target.
+
+
+def print_rows(rows: Iterable[Row]) -> None:
+    lines = [("benchmark", "measured", "target", "")]
+    lines += [(row.name, row.measured, row.target, VERDICTS[row.met]) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(map(str.ljust, line, widths)).rstrip(), flush=True)
