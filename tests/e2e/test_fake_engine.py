@@ -18,6 +18,7 @@ def test_it_says_everywhere_that_it_is_fake(engine: Engine):
     assert "fake" in run("fake-engine", "--help").stdout.splitlines()[0]
 
 
+@pytest.mark.filterwarnings("ignore:deprecated")
 def test_the_sdk_reads_its_answers_and_they_agree_with_its_record(engine: Engine):
     with openai.OpenAI(base_url=engine.url, api_key=UPSTREAM_KEY) as client:
         whole = client.chat.completions.create(model="a", messages=HI, n=2)

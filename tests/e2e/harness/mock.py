@@ -53,7 +53,7 @@ class Exchange:
 
     def _send_head(self, status: int, headers: dict[str, object], body: bytes = b"") -> None:
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        self._connection.sendall(f"HTTP/1.1 {status} Mock\r\n{lines}\r\n".encode() + body)
+        self.send_raw(f"HTTP/1.1 {status} Mock\r\n{lines}\r\n".encode() + body)
 
     def respond(self, body: object, status: int = 200, headers: dict[str, object] | None = None) -> None:
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -66,7 +66,7 @@ class Exchange:
 
     def write(self, *pieces: bytes) -> None:
         for piece in pieces:
-            self._connection.sendall(b"%x\r\n%b\r\n" % (len(piece), piece))
+            self.send_raw(b"%x\r\n%b\r\n" % (len(piece), piece))
 
     def finish(self, *pieces: bytes) -> None:
         self.write(*pieces, b"")
@@ -74,6 +74,9 @@ class Exchange:
     def stream(self, *pieces: bytes) -> None:
         self.start_stream()
         self.finish(*pieces)
+
+    def send_raw(self, data: bytes) -> None:
+        self._connection.sendall(data)
 
     def hang_up(self) -> None:
         self._connection.shutdown(socket.SHUT_RDWR)

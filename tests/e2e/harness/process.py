@@ -1,5 +1,6 @@
 """Processes, and waiting for things without guessing how long they take."""
 
+import os
 import re
 import signal
 import subprocess
@@ -9,7 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, TypeVar
 
-BINARY = Path(__file__).resolve().parents[3] / "build/release/tokenweir"
+# The variable lets the same tests run on a build with sanitizers.
+BINARY = Path(
+    os.environ.get("TOKENWEIR_BINARY", Path(__file__).parents[3] / "build/release/tokenweir")
+).resolve()
 # Seconds after which something that should happen at once is taken never to happen.
 PATIENCE = 30.0
 
