@@ -1,6 +1,7 @@
 #include "core/address.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include <arpa/inet.h>
 #include <boost/url/parse.hpp>
@@ -41,7 +42,11 @@ std::optional<IpAddress> IpAddress::parse(std::string_view text) {
 bool IpAddress::is_v4() const { return std::equal(v4_prefix.begin(), v4_prefix.end(), bytes.begin()); }
 
 std::string IpAddress::text() const {
-  if (is_v4()) return fmt::format("{}.{}.{}.{}", bytes[12], bytes[13], bytes[14], bytes[15]);
+  if (is_v4()) {
+    std::string text;
+    for (const std::uint8_t byte : std::span{bytes}.last(4)) append_number(text.empty() ? text : text += '.', byte);
+    return text;
+  }
   std::array<char, INET6_ADDRSTRLEN> buffer{};
   return inet_ntop(AF_INET6, bytes.data(), buffer.data(), buffer.size());
 }

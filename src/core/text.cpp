@@ -1,6 +1,7 @@
 #include "core/text.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include <fmt/core.h>
 #include <utf8proc.h>
@@ -47,6 +48,15 @@ void append_json_string(std::string& out, std::string_view text) {
     out += character.bytes;
   }
   out += '"';
+}
+
+void append_number(std::string& out, std::uint64_t number, std::size_t width) {
+  std::array<char, 20> digits;
+  auto* first = digits.end();
+  for (const auto* widest = digits.end() - width; number > 0 || first > widest; number /= 10) {
+    *--first = static_cast<char>('0' + number % 10);
+  }
+  out.append(first, digits.end() - first);
 }
 
 std::string printable(std::string_view text, std::size_t max_bytes) {

@@ -3,6 +3,7 @@
 
 #include <charconv>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ void append_json_string(std::string& out, std::string_view text);
 
 // For messages and terminals: valid UTF-8 with no control characters, cut to about `max_bytes`.
 std::string printable(std::string_view text, std::size_t max_bytes = 80);
+
+// Appends `number` in decimal, with zeros in front up to `width` digits. Far quicker than a format string.
+void append_number(std::string& out, std::uint64_t number, std::size_t width = 1);
 
 // Empty unless all of `text` is a number that the type can hold.
 template <class Number>

@@ -5,7 +5,8 @@
 #include <limits>
 
 #include <absl/time/time.h>
-#include <fmt/compile.h>
+
+#include "core/text.hpp"
 
 namespace tokenweir {
 
@@ -25,11 +26,16 @@ std::string time_text(Time time) {
   const auto day = std::chrono::floor<std::chrono::days>(time);
   const std::chrono::year_month_day date{day};
   const std::chrono::hh_mm_ss clock{std::chrono::floor<std::chrono::milliseconds>(time - day)};
-  std::string text =
-      fmt::format(FMT_COMPILE("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z"), int{date.year()},
-                  unsigned{date.month()}, unsigned{date.day()}, clock.hours().count(),
-                  clock.minutes().count(), clock.seconds().count(), clock.subseconds().count());
-  if (clock.subseconds() == 0ms) text.erase(text.size() - 5, 4);
+  std::string text;
+  text.reserve(std::size("2027-02-28T15:00:00.000Z"));
+  append_number(text, int{date.year()}, 4);
+  append_number(text += '-', unsigned{date.month()}, 2);
+  append_number(text += '-', unsigned{date.day()}, 2);
+  append_number(text += 'T', clock.hours().count(), 2);
+  append_number(text += ':', clock.minutes().count(), 2);
+  append_number(text += ':', clock.seconds().count(), 2);
+  if (clock.subseconds() > 0ms) append_number(text += '.', clock.subseconds().count(), 3);
+  text += 'Z';
   return text;
 }
 
@@ -47,14 +53,23 @@ std::optional<Time> parse_time(std::string_view text) {
 std::string duration_text(Duration duration) {
   const auto total = std::chrono::ceil<std::chrono::milliseconds>(std::max(duration, Duration{})).count();
   if (total == 0) return "0s";
-  if (total < 1000) return fmt::format(FMT_COMPILE("{}ms"), total);
   std::string text;
-  if (total >= 3'600'000) text += fmt::format(FMT_COMPILE("{}h"), total / 3'600'000);
-  if (total >= 60'000) text += fmt::format(FMT_COMPILE("{}m"), total / 60'000 % 60);
-  text += fmt::format(FMT_COMPILE("{}.{:03}"), total / 1000 % 60, total % 1000);
+  const auto add = [&](std::int64_t count, std::string_view unit, std::size_t width = 1) {
+    append_number(text, count, width);
+    text += unit;
+  };
+  if (total < 1000) {
+    add(total, "ms");
+    return text;
+  }
+  if (total >= 3'600'000) add(total / 3'600'000, "h");
+  if (total >= 60'000) add(total / 60'000 % 60, "m");
+  add(total / 1000 % 60, ".");
+  add(total % 1000, "", 3);
   text.erase(text.find_last_not_of('0') + 1);
   if (text.back() == '.') text.pop_back();
-  return text += 's';
+  text += 's';
+  return text;
 }
 
 }  // namespace tokenweir

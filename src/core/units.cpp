@@ -2,14 +2,17 @@
 
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include "core/text.hpp"
 
 namespace tokenweir {
 
 std::string usd_digits(NanoUsd amount) {
   constexpr std::int64_t per_dollar = 1'000'000'000;
   const std::int64_t size = std::abs(amount.n);
-  return fmt::format("{}{}.{:09}", amount.n < 0 ? "-" : "", size / per_dollar, size % per_dollar);
+  std::string digits(amount.n < 0 ? 1 : 0, '-');
+  append_number(digits, size / per_dollar);
+  append_number(digits += '.', size % per_dollar, 9);
+  return digits;
 }
 
 std::string usd_text(NanoUsd amount) {

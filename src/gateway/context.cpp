@@ -1,6 +1,5 @@
 #include "gateway/context.hpp"
 
-#include <fmt/compile.h>
 #include <spdlog/spdlog.h>
 
 namespace tokenweir {
@@ -21,7 +20,13 @@ Context::Context(SharedServices& services, std::size_t index)
       random_{well_seeded()} {}
 
 std::string Context::new_request_id() {
-  return fmt::format(FMT_COMPILE("req_{:016x}{:08x}"), random_(), random_() >> 32);
+  std::string id = "req_000000000000000000000000";
+  std::uint64_t bits = 0;
+  for (std::size_t digit = 0; digit < 24; ++digit, bits >>= 4) {
+    if (digit % 16 == 0) bits = random_();
+    id[4 + digit] = "0123456789abcdef"[bits % 16];
+  }
+  return id;
 }
 
 void Context::meter(const UsageRecord& record, std::string_view model, std::string_view ip) {

@@ -2,8 +2,7 @@
 
 #include <utility>
 
-#include <fmt/compile.h>
-
+#include "core/text.hpp"
 #include "net/client_connection.hpp"
 
 namespace tokenweir::net {
@@ -16,9 +15,8 @@ Client::Pools::~Pools() {
 
 std::shared_ptr<ClientConnection> Client::Pools::take(const ClientRequest& request) {
   // A connection that was verified against one set of certificates says nothing about another.
-  origin_.clear();
-  fmt::format_to(std::back_inserter(origin_), FMT_COMPILE("{}:{}"), request.url->host, request.url->port);
-  if (request.url->tls) fmt::format_to(std::back_inserter(origin_), ":{}", fmt::ptr(request.tls.get()));
+  append_number(origin_.assign(request.url->host) += ' ', request.url->port);
+  if (request.url->tls) append_number(origin_ += ' ', reinterpret_cast<std::uintptr_t>(request.tls.get()));
 
   const auto pool = idle_.find(origin_);
   if (request.new_connection || pool == idle_.end() || pool->second.empty()) {
