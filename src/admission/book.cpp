@@ -62,25 +62,39 @@ Book::Account& Book::account_of(const Claim& claim) {
   return open_account({set.scope, set.tenant, std::string{crowded ? everyone_else : claim.name}, set.model});
 }
 
+Entry& Book::current_entry(Account& account, const Limit& limit, const Calendar& calendar, Time now) {
+  for (const auto& entry : account.entries) {
+    if (is_current(entry->counter, limit, now)) return *entry;
+  }
+  const Window window = limit.shape == Shape::window ? calendar.window_at(limit.period, now) : Window{};
+  return *account.entries.emplace_back(std::make_unique<Entry>(&account.owner, Counter{limit, window, now}));
+}
+
 Entries Book::find(const Claims& claims, Time now) {
   Entries found;
   for (const Claim& claim : claims) {
     if (claim.set->limits.empty()) continue;
     Account& account = account_of(claim);
     for (const Limit& limit : claim.set->limits) {
-      auto* entry = std::find_if(account.entries.begin(), account.entries.end(),
-                                 [&](const auto& each) { return is_current(each->counter, limit, now); });
-      if (entry == account.entries.end()) {
-        const Window window =
-            limit.shape == Shape::window ? claim.set->calendar.window_at(limit.period, now) : Window{};
-        entry = &account.entries.emplace_back(
-            std::make_unique<Entry>(Entry{&account.owner, Counter{limit, window, now}}));
-      }
-      (*entry)->counter.advance(limit, now);
-      found.push_back(entry->get());
+      Entry& entry = current_entry(account, limit, claim.set->calendar, now);
+      if (entry.counter.limit() != limit) ++revision_;
+      entry.counter.advance(limit, now);
+      found.push_back(&entry);
     }
   }
   return found;
+}
+
+Entries Book::renew(const Claims& claims, const Entries& entries, Time now) {
+  Entries renewed;
+  for (const Claim& claim : claims) {
+    for (std::size_t count = claim.set->limits.size(); count > 0; --count) {
+      const Entry& old = *entries[renewed.size()];
+      renewed.push_back(
+          &current_entry(open_account(*old.owner), old.counter.limit(), claim.set->calendar, now));
+    }
+  }
+  return renewed;
 }
 
 void Book::note_change(Entry& entry) {
@@ -174,6 +188,8 @@ void Book::sweep(Time now, std::size_t owners) {
   }
 }
 
+bool is_graver(const Lack& lack, const Lack& other) { return gravity(lack) > gravity(other); }
+
 std::optional<Shortage> worst_shortage(const Entries& entries, const Demand& demand, bool shadow) {
   std::optional<Shortage> worst;
   for (Entry* entry : entries) {
@@ -181,7 +197,7 @@ std::optional<Shortage> worst_shortage(const Entries& entries, const Demand& dem
     if (limit.shadow != shadow) continue;
     const std::int64_t wanted = demand.on(limit);
     const auto lack = entry->counter.lack(wanted);
-    if (lack && (!worst || gravity(*lack) > gravity(worst->lack))) worst = Shortage{entry, wanted, *lack};
+    if (lack && (!worst || is_graver(*lack, worst->lack))) worst = Shortage{entry, wanted, *lack};
   }
   return worst;
 }

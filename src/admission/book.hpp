@@ -9,7 +9,7 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
 
-#include "admission/counter.hpp"
+#include "admission/earmarks.hpp"
 #include "admission/ticket.hpp"
 #include "core/string_map.hpp"
 
@@ -34,6 +34,9 @@ struct Entry {
   bool changed = false;  // Since Book::take_changed last gave it out.
   // For a store that writes ahead: settled + held up to this much would survive a crash.
   std::int64_t durable_mark = 0;
+  // The scheduler's, on a token bucket: the next tranche of each running stream, and what is earmarked.
+  std::int64_t spare = 0;
+  std::unique_ptr<Earmarks> earmarks;
 
   LimitName name() const;
 };
@@ -66,6 +69,13 @@ class Book {
 
   // The current counter of every limit in `claims`, advanced to `now`; one that is new is made.
   Entries find(const Claims& claims, Time now);
+
+  // Finds `claims` again after a window among `entries` has ended. Unlike `find`, it leaves each counter
+  // under the limit that it has, which may be newer than the claims.
+  Entries renew(const Claims& claims, const Entries& entries, Time now);
+
+  // Rises whenever `find` gives a counter a new limit, as after a reload.
+  std::uint64_t revision() const { return revision_; }
 
   // Takes `demand` from all of `entries` without asking whether it fits. Ignores an id that is held already.
   void hold(HoldId id, const Entries& entries, const Demand& demand);
@@ -101,6 +111,7 @@ class Book {
   std::string_view key_of(Scope scope, std::string_view tenant, std::string_view name,
                           std::string_view model);
   Account& account_of(const Claim& claim);
+  static Entry& current_entry(Account& account, const Limit& limit, const Calendar& calendar, Time now);
   Account& open_account(const Owner& owner);
   void note_change(Entry& entry);
 
@@ -111,6 +122,7 @@ class Book {
   absl::flat_hash_map<HoldId, std::unique_ptr<Held>> holds_;
   std::vector<Entry*> changed_;
   std::size_t sweep_position_ = 0;
+  std::uint64_t revision_ = 0;
   std::string key_;  // Scratch space.
 };
 
@@ -123,6 +135,9 @@ void Book::for_each(Time now, Visitor visit) {
     }
   }
 }
+
+// True if no wait cures `lack` but one cures `other`, or else if its wait is longer.
+bool is_graver(const Lack& lack, const Lack& other);
 
 // The gravest shortage among the enforced limits or, with `shadow`, among the others: one that no wait
 // cures, else the longest wait.

@@ -24,9 +24,9 @@ std::int64_t Counter::remaining() const {
   return limit_.capacity - used() - (limit_.shape == Shape::bucket ? 0 : held_);
 }
 
-std::optional<Duration> Counter::refill_time(Wide shortfall) const {
+std::optional<Duration> Counter::refill_time(Wide fine_amount) const {
   if (limit_.amount == 0) return std::nullopt;
-  return std::min(Duration{divide_up(shortfall, limit_.amount)}, longest_wait);
+  return std::min(Duration{divide_up(std::max<Wide>(0, fine_amount), limit_.amount)}, longest_wait);
 }
 
 std::optional<Duration> Counter::reset_after() const {
@@ -39,7 +39,7 @@ std::optional<Lack> Counter::lack(std::int64_t amount) const {
   if (amount == 0) return std::nullopt;
   if (amount > limit_.capacity) return Lack{Obstacle::too_large};
   if (limit_.shape == Shape::bucket) {
-    const Wide shortfall = deficit_ - Wide{limit_.capacity - amount} * length_of(limit_.period).count();
+    const Wide shortfall = fine(amount) - fine_level();
     if (shortfall <= 0) return std::nullopt;
     const auto wait = refill_time(shortfall);
     return Lack{wait ? Obstacle::refill : Obstacle::spent, wait};
@@ -50,8 +50,7 @@ std::optional<Lack> Counter::lack(std::int64_t amount) const {
 }
 
 void Counter::take_from_bucket(std::int64_t amount) {
-  const Wide scale = length_of(limit_.period).count();
-  deficit_ = std::clamp<Wide>(deficit_ + amount * scale, 0, largest_amount * scale);
+  deficit_ = std::clamp<Wide>(deficit_ + fine(amount), 0, fine(largest_amount));
 }
 
 void Counter::hold(std::int64_t amount) {

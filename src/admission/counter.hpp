@@ -46,6 +46,12 @@ class Counter {
   // Empty if `amount` can be taken. Zero always can, so a free model outlives the money.
   std::optional<Lack> lack(std::int64_t amount) const;
 
+  // A bucket counts in fine units: its meter's, times its period in microseconds, so that refills are exact.
+  Wide fine(std::int64_t amount) const { return Wide{amount} * length_of(limit_.period).count(); }
+  Wide fine_level() const { return fine(limit_.capacity) - deficit_; }
+  // How long so many fine units take to come; empty if the bucket does not refill.
+  std::optional<Duration> refill_time(Wide fine_amount) const;
+
   void hold(std::int64_t amount);
   // Use beyond the hold is charged too, and becomes debt.
   void settle(std::int64_t held, std::int64_t used);
@@ -57,14 +63,13 @@ class Counter {
 
  private:
   void take_from_bucket(std::int64_t amount);
-  std::optional<Duration> refill_time(Wide shortfall) const;
 
   Limit limit_;
   Window window_;
   Time updated_;
   std::int64_t held_ = 0;
   std::int64_t settled_ = 0;  // A window's.
-  Wide deficit_ = 0;          // A bucket's, times its period in microseconds, so that refills are exact.
+  Wide deficit_ = 0;          // A bucket's, in fine units.
 };
 
 }  // namespace tokenweir

@@ -29,6 +29,9 @@ std::string figures(const Shortage& shortage) {
   if (is_shared(shortage.entry->owner->scope)) return "";
   switch (counter.limit().shape) {
     case Shape::bucket:
+      if (counter.remaining() >= shortage.wanted) {
+        return fmt::format(": the {} left are kept for earlier requests", text(counter.remaining()));
+      }
       return fmt::format(": {} left, and this request needs {}",
                          text(std::max<std::int64_t>(0, counter.remaining())), text(shortage.wanted));
     case Shape::window:
@@ -41,6 +44,15 @@ std::string figures(const Shortage& shortage) {
 }
 
 }  // namespace
+
+Refusal try_again(std::string reason, LimitName limit, bool shared, Duration retry_after) {
+  // Codex reads its delay from this phrase.
+  reason.append(" Please try again in ").append(duration_text(retry_after)).append(".");
+  return {.code = shared ? ErrorCode::server_is_overloaded : ErrorCode::rate_limit_exceeded,
+          .message = std::move(reason),
+          .limit = std::move(limit),
+          .retry_after = retry_after};
+}
 
 Refusal explain(const Shortage& shortage, Duration until_a_hold_ends) {
   const Entry& entry = *shortage.entry;
@@ -60,12 +72,8 @@ Refusal explain(const Shortage& shortage, Duration until_a_hold_ends) {
                            ? fmt::format("It resets at {}.", time_text(entry.counter.window().end))
                            : "It does not reset.";
   } else {
-    refusal.code =
-        is_shared(entry.owner->scope) ? ErrorCode::server_is_overloaded : ErrorCode::rate_limit_exceeded;
-    if (!refusal.retry_after) refusal.retry_after = until_a_hold_ends;
-    // Codex reads its delay from this phrase.
-    refusal.message = fmt::format("You have reached {}{}. Please try again in {}.", describe(entry),
-                                  figures(shortage), duration_text(*refusal.retry_after));
+    return try_again(fmt::format("You have reached {}{}.", describe(entry), figures(shortage)), entry.name(),
+                     is_shared(entry.owner->scope), shortage.lack.wait.value_or(until_a_hold_ends));
   }
   return refusal;
 }

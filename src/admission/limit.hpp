@@ -58,6 +58,10 @@ struct Limit {
   std::string text() const;
 };
 
+constexpr bool is_token_bucket(const Limit& limit) {
+  return limit.shape == Shape::bucket && counts_tokens(limit.meter);
+}
+
 // The limits that one owner has. No two have the same meter and period.
 struct LimitSet {
   Scope scope = Scope::global;

@@ -1,41 +1,204 @@
 #include "admission/scheduler.hpp"
 
+#include <absl/container/node_hash_map.h>
+
 #include "admission/explain.hpp"
+#include "admission/refusals.hpp"
+#include "admission/running.hpp"
 
 namespace tokenweir {
-namespace {
 
-constexpr Duration until_a_hold_ends = 1s;
-
-Quantities quantities_of(const Ticket& ticket, Tokens output) {
-  return measure({.input = ticket.bound.input.best, .output = output}, ticket.bound.money, ticket.weights);
-}
-
-}  // namespace
+using admit::Request;
 
 class Scheduler::State {
  public:
+  State(Book& counters, std::size_t idle_tenants)
+      : book{counters}, tenants{idle_tenants}, room{counters}, running{counters} {}
+
+  Request* find(HoldId id) {
+    const auto place = requests.find(id);
+    return place == requests.end() ? nullptr : &place->second;
+  }
+
+  Request* find_running(HoldId id) {
+    Request* request = find(id);
+    return request != nullptr && request->replica != nullptr ? request : nullptr;
+  }
+
+  const std::shared_ptr<admit::Lineup>& lineup_of(const Pool& pool) {
+    const auto [lineup, changed] = fleet.find(pool);
+    if (changed) room.note_shared_change();
+    return lineup;
+  }
+
+  std::optional<Verdict> submit(const Ticket& ticket, Time now, Decisions& decided);
+  void finish(Request& request, const Quantities* used, Time now, Decisions& decided);
+  void leave(Request& request, Time now, Decisions& decided);
+  // Decides every waiter that can be decided. `charged` are counters that may have been spent just now.
+  void catch_up(Time now, Decisions& decided, std::span<Entry* const> charged = {});
+
   Book& book;
-  absl::flat_hash_map<HoldId, const Ticket*> running;
+  admit::Fleet fleet;
+  admit::Tenants tenants;
+  admit::WaitingRoom room;
+  admit::Running running;
+  absl::node_hash_map<HoldId, Request> requests;
+
+ private:
+  Request& receive(const Ticket& ticket, admit::TenantState& tenant, Entries entries,
+                   std::shared_ptr<admit::Lineup> lineup, Time now);
+  std::optional<Verdict> queue_or_refuse(Request& request, const admit::Hindrances& hindrances, Time now,
+                                         Decisions& decided);
+  Verdict start(Request& request, const admit::Placement& placement, Time now);
+  Verdict refuse(Request& request, const admit::Hindrances& hindrances);
+  Refusal& refuse_waiter(Request& request, Time now, Decisions& decided);
+  void dispatch(Time now, Decisions& decided);
+  void forget(Request& request);
+
+  std::uint64_t revision_seen_ = 0;
 };
 
-Scheduler::Scheduler(Book& book) : state_{std::make_unique<State>(book)} {}
+Request& Scheduler::State::receive(const Ticket& ticket, admit::TenantState& tenant, Entries entries,
+                                   std::shared_ptr<admit::Lineup> lineup, Time now) {
+  Request& request = requests[ticket.id];
+  request.ticket = &ticket;
+  request.tenant = &tenant;
+  request.lineup = std::move(lineup);
+  request.entries = std::move(entries);
+  request.arrived = now;
+  request.is_long = request.lineup->is_long(ticket.bound.input.best);
+  if (!request.is_long) request.pool().short_lane_busy_until = now + admit::PoolState::short_lane_memory;
+  admit::set_demand(request);
+  room.receive(request);
+  return request;
+}
+
+void Scheduler::State::forget(Request& request) {
+  tenants.leave(*request.tenant);
+  requests.erase(request.ticket->id);
+}
+
+Verdict Scheduler::State::start(Request& request, const admit::Placement& placement, Time now) {
+  Grant grant = running.start(request, placement, now);
+  room.note_start(request);
+  return {std::move(grant), rates_of(request.entries)};
+}
+
+Verdict Scheduler::State::refuse(Request& request, const admit::Hindrances& hindrances) {
+  Verdict verdict{admit::refusal_for(request, hindrances, room), rates_of(request.entries)};
+  const auto may_have_earmarked = [](const auto& each) {
+    return each.shortage.lack.obstacle == Obstacle::refill;
+  };
+  if (std::ranges::any_of(hindrances, may_have_earmarked)) room.note_change(*request.tenant);
+  forget(request);
+  return verdict;
+}
+
+Refusal& Scheduler::State::refuse_waiter(Request& request, Time now, Decisions& decided) {
+  room.remove(request);
+  for (Entry* entry : request.entries) entry->counter.advance(entry->counter.limit(), now);
+  const HoldId id = request.ticket->id;
+  decided.push_back({id, refuse(request, room.outlook(request, now).hindrances)});
+  return std::get<Refusal>(decided.back().verdict.answer);
+}
+
+std::optional<Verdict> Scheduler::State::queue_or_refuse(Request& request,
+                                                         const admit::Hindrances& hindrances, Time now,
+                                                         Decisions& decided) {
+  const Ticket& ticket = *request.ticket;
+  const auto is_too_slow = [&](const admit::Hindrance& each) { return each.soonest > ticket.queue.wait; };
+  if (ticket.queue.wait <= Duration{} || ticket.queue.depth <= 0 ||
+      std::ranges::any_of(hindrances, is_too_slow)) {
+    return refuse(request, hindrances);
+  }
+  if (const admit::TenantQueue& queue = request.tenant->queue; queue.size() >= ticket.queue.depth) {
+    Request* yielding =
+        ticket.background || queue.size() > ticket.queue.depth ? nullptr : queue.last_in_background();
+    if (yielding == nullptr) {
+      Verdict verdict = refuse(request, hindrances);
+      verdict.answer = admit::queue_is_full(ticket, std::get<Refusal>(verdict.answer));
+      return verdict;
+    }
+    Refusal& refusal = refuse_waiter(*yielding, now, decided);
+    refusal = admit::queue_is_full(ticket, refusal);
+  }
+  room.add(request);
+  return std::nullopt;
+}
+
+std::optional<Verdict> Scheduler::State::submit(const Ticket& ticket, Time now, Decisions& decided) {
+  std::shared_ptr<admit::Lineup> lineup = lineup_of(*ticket.pool);
+  Entries entries = book.find(ticket.claims, now);
+  // A reload shows first in a request's claims. Its tenant's waiters go by the new limits from then on.
+  admit::TenantState& tenant = tenants.enter(ticket.tenant);
+  if (std::exchange(revision_seen_, book.revision()) != book.revision()) room.note_change(tenant);
+  catch_up(now, decided);
+
+  Request& request = receive(ticket, tenant, std::move(entries), std::move(lineup), now);
+  const admit::Outlook outlook = room.outlook(request, now);
+  std::optional<Verdict> verdict = outlook.placement
+                                       ? start(request, *outlook.placement, now)
+                                       : queue_or_refuse(request, outlook.hindrances, now, decided);
+  const auto first_new = static_cast<std::ptrdiff_t>(decided.size());
+  dispatch(now, decided);
+  // Joining the queue can change the order so that the newcomer's turn comes at once.
+  const auto own = std::ranges::find(decided.begin() + first_new, decided.end(), ticket.id, &Decision::id);
+  if (own != decided.end()) {
+    verdict = std::move(own->verdict);
+    decided.erase(own);
+  }
+  return verdict;
+}
+
+void Scheduler::State::dispatch(Time now, Decisions& decided) {
+  while (const auto next = room.next(now)) {
+    Request& request = *next->request;
+    if (next->placement) {
+      room.remove(request);
+      decided.push_back({request.ticket->id, start(request, *next->placement, now)});
+    } else {
+      refuse_waiter(request, now, decided);
+    }
+  }
+}
+
+void Scheduler::State::catch_up(Time now, Decisions& decided, std::span<Entry* const> charged) {
+  running.advance(now);
+  room.advance(now);
+  if (room.is_at_rest()) return;
+  while (Request* late = room.due_by(now - Duration{1})) refuse_waiter(*late, now, decided);
+  for (const Entry* entry : charged) {
+    while (Request* dear = room.too_dear_for(*entry)) refuse_waiter(*dear, now, decided);
+  }
+  dispatch(now, decided);
+  while (Request* due = room.due_by(now)) refuse_waiter(*due, now, decided);
+  dispatch(now, decided);
+}
+
+void Scheduler::State::finish(Request& request, const Quantities* used, Time now, Decisions& decided) {
+  running.finish(request, used, now);
+  room.note_change(*request.tenant);
+  catch_up(now, decided, request.entries);
+  forget(request);
+}
+
+void Scheduler::State::leave(Request& request, Time now, Decisions& decided) {
+  const bool was_first = &request.flow->first() == &request;
+  room.remove(request);
+  for (Entry* entry : request.entries) {
+    if (was_first && entry->earmarks) entry->earmarks->cancel(entry->counter, request.want(*entry));
+  }
+  forget(request);
+  catch_up(now, decided);
+}
+
+Scheduler::Scheduler(Book& book, std::size_t idle_tenants)
+    : state_{std::make_unique<State>(book, idle_tenants)} {}
 
 Scheduler::~Scheduler() = default;
 
-std::optional<Verdict> Scheduler::submit(const Ticket& ticket, Time now, Decisions&) {
-  const Tokens ceiling = ticket.bound.output_ceiling();
-  const Tokens output = std::min(ticket.tranche.value_or(ceiling), ceiling);
-  const Demand demand{quantities_of(ticket, output), quantities_of(ticket, ceiling)};
-  const Entries entries = state_->book.find(ticket.claims, now);
-  if (const auto shortage = worst_shortage(entries, demand)) {
-    return Verdict{explain(*shortage, until_a_hold_ends), rates_of(entries)};
-  }
-  Grant grant{.output_held = output};
-  if (const auto shadow = worst_shortage(entries, demand, true)) grant.shadow_limit = shadow->entry->name();
-  state_->book.hold(ticket.id, entries, demand);
-  state_->running.emplace(ticket.id, &ticket);
-  return Verdict{std::move(grant), rates_of(entries)};
+std::optional<Verdict> Scheduler::submit(const Ticket& ticket, Time now, Decisions& decided) {
+  return state_->submit(ticket, now, decided);
 }
 
 std::optional<Verdict> Scheduler::check_credit(const Claims& claims, Time now) {
@@ -44,34 +207,53 @@ std::optional<Verdict> Scheduler::check_credit(const Claims& claims, Time now) {
   const Entries entries = state_->book.find(claims, now);
   const auto shortage = worst_shortage(entries, demand);
   if (!shortage) return std::nullopt;
+  constexpr Duration until_a_hold_ends = 1s;  // A guess, as the caller's tenant is not known here.
   return Verdict{explain(*shortage, until_a_hold_ends), rates_of(entries)};
 }
 
 std::optional<Refusal> Scheduler::extend(HoldId id, Tokens output_total, Time now) {
-  const auto place = state_->running.find(id);
-  if (place == state_->running.end()) return std::nullopt;
-  const auto shortage = state_->book.extend(id, quantities_of(*place->second, output_total), now);
-  if (!shortage) return std::nullopt;
-  return explain(*shortage, until_a_hold_ends);
+  Request* request = state_->find_running(id);
+  if (request == nullptr) return std::nullopt;
+  if (const auto shortage = state_->running.extend(*request, output_total, now)) {
+    return explain(*shortage, admit::until_own_hold_ends(*request->tenant));
+  }
+  state_->room.note_change(*request->tenant);
+  return std::nullopt;
 }
 
-void Scheduler::note_output(HoldId, Tokens, Time) {}
-
-void Scheduler::settle(HoldId id, const Quantities& used, Time now, Decisions&) {
-  state_->book.settle(id, used, now);
-  state_->running.erase(id);
+void Scheduler::note_output(HoldId id, Tokens output_so_far, Time) {
+  if (Request* request = state_->find_running(id)) admit::note_output(*request, output_so_far);
 }
 
-void Scheduler::release(HoldId id, Time now, Decisions& decided) { settle(id, {}, now, decided); }
+void Scheduler::settle(HoldId id, const Quantities& used, Time now, Decisions& decided) {
+  if (Request* request = state_->find_running(id)) state_->finish(*request, &used, now, decided);
+}
 
-void Scheduler::observe(const Pool&, std::size_t, const EngineReport&, Time, Decisions&) {}
+void Scheduler::release(HoldId id, Time now, Decisions& decided) {
+  Request* request = state_->find(id);
+  if (request == nullptr) return;
+  if (request->replica != nullptr) {
+    state_->finish(*request, nullptr, now, decided);
+  } else {
+    state_->leave(*request, now, decided);
+  }
+}
 
-std::optional<Time> Scheduler::next_wake() const { return std::nullopt; }
+void Scheduler::observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now,
+                        Decisions& decided) {
+  state_->lineup_of(pool)->replicas.at(replica)->observe(report, now);
+  state_->room.note_shared_change();
+  state_->catch_up(now, decided);
+}
 
-void Scheduler::wake(Time, Decisions&) {}
+std::optional<Time> Scheduler::next_wake() const { return state_->room.next_wake(); }
 
-std::size_t Scheduler::waiting() const { return 0; }
+void Scheduler::wake(Time now, Decisions& decided) { state_->catch_up(now, decided); }
 
-std::vector<ReplicaLoad> Scheduler::loads() const { return {}; }
+std::size_t Scheduler::waiting() const { return state_->room.size(); }
+
+std::size_t Scheduler::known_tenants() const { return state_->tenants.size(); }
+
+std::vector<ReplicaLoad> Scheduler::loads() const { return state_->fleet.loads(); }
 
 }  // namespace tokenweir

@@ -30,8 +30,11 @@ struct ReplicaLoad {
 // A ticket must stay valid until it is refused, released or settled.
 class Scheduler {
  public:
+  // How many tenants with nothing running or waiting keep their counter and their mean output.
+  static constexpr std::size_t default_idle_tenants = 100'000;
+
   // The book must outlive the scheduler.
-  explicit Scheduler(Book& book);
+  explicit Scheduler(Book& book, std::size_t idle_tenants = default_idle_tenants);
   ~Scheduler();
 
   // The verdict, or empty if the ticket now waits. Requires an id that is not waiting or held.
@@ -58,6 +61,7 @@ class Scheduler {
   void wake(Time now, Decisions& decided);
 
   std::size_t waiting() const;
+  std::size_t known_tenants() const;
   std::vector<ReplicaLoad> loads() const;
 
  private:

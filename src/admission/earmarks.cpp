@@ -1,0 +1,164 @@
+#include "admission/earmarks.hpp"
+
+#include <cstdlib>
+
+namespace tokenweir {
+namespace {
+
+Wide in_halves(const Counter& bucket, Wide amount) { return 2 * bucket.fine(saturate(amount)); }
+
+Wide level_in_halves(const Counter& bucket) { return 2 * bucket.fine_level(); }
+
+// Requires a bucket that refills.
+Duration at_half_rate(const Counter& bucket, Wide halves) { return *bucket.refill_time(halves); }
+
+Duration at_full_rate(const Counter& bucket, Wide halves) { return at_half_rate(bucket, (halves + 1) / 2); }
+
+}  // namespace
+
+void Earmarks::advance(const Counter& bucket) {
+  const Time now = bucket.updated();
+  if (!marks_.empty()) pot_ += Wide{(now - updated_).count()} * bucket.limit().amount;
+  updated_ = now;
+  std::erase_if(marks_, [&](const Mark& each) { return each.lapses <= now; });
+  const Wide room = std::min(in_halves(bucket, sum_before(marks_.size())), level_in_halves(bucket));
+  pot_ = std::max<Wide>(0, std::min(pot_, room));
+}
+
+std::size_t Earmarks::place_of(const Want& want) const {
+  const auto found = std::ranges::find_if(marks_, [&](const Mark& each) {
+    return std::abs(each.amount - want.amount) <= each.amount / 8 && each.tenant == want.tenant;
+  });
+  return found - marks_.begin();
+}
+
+std::int64_t Earmarks::sum_before(std::size_t place) const {
+  Wide sum = 0;
+  for (std::size_t index = 0; index < place; ++index) sum += marks_[index].amount;
+  return saturate(sum);
+}
+
+Time Earmarks::next_lapse() const {
+  Time first = never;
+  for (const Mark& each : marks_) first = std::min(first, each.lapses);
+  return first;
+}
+
+std::optional<Duration> Earmarks::wait_for(const Counter& bucket, const Want& want, std::int64_t extra,
+                                           const Backlog& backlog) const {
+  const Wide capacity = in_halves(bucket, bucket.limit().capacity);
+  const Wide own = in_halves(bucket, Wide{want.amount} + extra);
+  if (own > capacity) return std::nullopt;
+
+  const std::size_t place = place_of(want);
+  const Wide ahead = in_halves(bucket, sum_before(place));
+  const Wide saved = std::min(pot_, ahead);
+  const Wide missing = own + in_halves(bucket, backlog.like_sized) - level_in_halves(bucket);
+  if (missing + saved <= 0) return Duration{};
+  if (bucket.limit().amount == 0) return std::nullopt;
+
+  Wide counted_twice = 0;
+  for (std::size_t index = 0; index < place; ++index) {
+    const Mark& each = marks_[index];
+    if (each.waiting && each.tenant == want.tenant) {
+      counted_twice = in_halves(bucket, std::min(each.amount, backlog.like_sized + backlog.larger));
+    }
+  }
+  const Wide after_all = missing + in_halves(bucket, backlog.larger) + ahead - counted_twice;
+  const Duration wait =
+      std::max(std::min(at_full_rate(bucket, after_all), at_half_rate(bucket, missing + saved)), Duration{1});
+
+  // The bucket can't hold both this and what will be saved by then, so an earmark must end first.
+  const Wide saved_then = std::min(ahead, saved + Wide{wait.count()} * bucket.limit().amount);
+  return own + saved_then > capacity ? std::max(wait, next_lapse() - updated_) : wait;
+}
+
+bool Earmarks::has_smaller_rival(const Counter& bucket, const Want& want) const {
+  return rival_amount_ <= want.amount / 2 &&
+         updated_ - rival_seen_ <= bucket.refill_time(bucket.fine(want.amount)).value_or(Duration{});
+}
+
+void Earmarks::note_rival(const Counter& bucket, const Want& want) {
+  if (has_smaller_rival(bucket, want)) return;
+  rival_amount_ = want.amount;
+  rival_seen_ = updated_;
+}
+
+bool Earmarks::make_room(const Want& want, bool waiting) {
+  auto victim = std::ranges::find_if(
+      marks_, [&](const Mark& each) { return each.waiting == waiting && each.tenant == want.tenant; });
+  const bool succeeds_waiter = waiting && victim != marks_.end();
+  if (victim == marks_.end()) {
+    if (marks_.size() < most) return true;
+    victim = std::ranges::min_element(marks_, {}, &Mark::amount);
+  }
+  if (!succeeds_waiter && victim->amount >= want.amount) return false;
+  marks_.erase(victim);
+  return true;
+}
+
+// Small requests keep half of what is there, unless they are known to use up whatever they are left.
+void Earmarks::save_level(const Counter& bucket, const Want& want) {
+  const Wide level = level_in_halves(bucket);
+  pot_ = std::max(pot_, has_smaller_rival(bucket, want) ? level : level / 2);
+}
+
+std::optional<std::size_t> Earmarks::mark(const Counter& bucket, const Want& want, bool waiting) {
+  note_rival(bucket, want);
+  std::size_t place = place_of(want);
+  if (place < marks_.size()) {
+    Mark& known = marks_[place];
+    const bool came_back_in_vain = !known.waiting && updated_ >= known.lapses - grace;
+    if (came_back_in_vain && place == 0) save_level(bucket, want);
+    known.amount = std::max(known.amount, want.amount);
+    known.waiting = waiting;
+    // That may have given the tenant two of a kind.
+    for (std::size_t index = 0; index < marks_.size(); ++index) {
+      Mark& other = marks_[index];
+      if (index != place && other.tenant == want.tenant) other.waiting = !waiting;
+    }
+  } else {
+    if (!make_room(want, waiting)) return std::nullopt;
+    place = marks_.size();
+    marks_.push_back({std::string{want.tenant}, want.amount, waiting, updated_ + grace});
+    if (place == 0) save_level(bucket, want);
+  }
+  advance(bucket);
+  return place;
+}
+
+Duration Earmarks::until_filled(const Counter& bucket, std::size_t place) const {
+  return at_full_rate(bucket, -level_in_halves(bucket)) +
+         at_half_rate(bucket, in_halves(bucket, sum_before(place + 1)) - pot_);
+}
+
+void Earmarks::mark_waiter(const Counter& bucket, const Want& want) {
+  if (const auto place = mark(bucket, want, true)) {
+    marks_[*place].lapses = updated_ + until_filled(bucket, *place) + grace;
+  }
+}
+
+Duration Earmarks::mark_refused(const Counter& bucket, const Want& want, Duration wait) {
+  const auto place = mark(bucket, want, false);
+  if (!place) return wait;
+  if (has_smaller_rival(bucket, want)) wait = std::max(wait, until_filled(bucket, *place));
+  marks_[*place].lapses = updated_ + wait + grace;
+  return wait;
+}
+
+void Earmarks::take(const Counter& bucket, const Want& want) {
+  const std::size_t place = place_of(want);
+  if (place == marks_.size()) {
+    if (!marks_.empty()) note_rival(bucket, want);
+    return;
+  }
+  const Wide saved_for_it = pot_ - in_halves(bucket, sum_before(place));
+  pot_ -= std::clamp<Wide>(saved_for_it, 0, in_halves(bucket, marks_[place].amount));
+  marks_.erase(marks_.begin() + static_cast<std::ptrdiff_t>(place));
+}
+
+void Earmarks::cancel(const Counter& bucket, const Want& want) {
+  if (has(want) && !has_for_retry(want)) take(bucket, want);
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,78 @@
+// Keeps part of a bucket for requests that found it short, so that smaller ones can't starve them. Pure; the
+// caller serialises access. Every call reads the bucket as of its last advance.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "admission/counter.hpp"
+
+namespace tokenweir {
+
+// A retry carries no name, so a request is known by its tenant and its size.
+struct Want {
+  std::string_view tenant;
+  std::int64_t amount = 0;
+};
+
+// What a tenant's earlier waiters will take from a bucket.
+struct Backlog {
+  std::int64_t like_sized = 0;  // Or smaller. A request follows these,
+  std::int64_t larger = 0;      // and may pass these on the half of the refill that is free.
+};
+
+// Half of the refill goes into a pot, which fills the earmarks in the order that they were made. A tenant has
+// at most two: one for a waiter, and one for the largest request that was refused.
+class Earmarks {
+ public:
+  static constexpr std::size_t most = 8;
+  // How long an earmark outlasts its Retry-After, which clients round up to a second.
+  static constexpr Duration grace = 2s;
+
+  // Call it after the bucket is advanced, and before anything else.
+  void advance(const Counter& bucket);
+
+  bool has(const Want& want) const { return place_of(want) < marks_.size(); }
+  bool has_for_retry(const Want& want) const { return has(want) && !marks_[place_of(want)].waiting; }
+  // Until `want` can be taken with `extra` to spare, if nobody else comes. Empty if no refill is enough.
+  std::optional<Duration> wait_for(const Counter& bucket, const Want& want, std::int64_t extra,
+                                   const Backlog& backlog) const;
+  Time next_lapse() const;
+
+  // Earmarks for a request that waits.
+  void mark_waiter(const Counter& bucket, const Want& want);
+  // Earmarks for a request that is refused, and returns when it should come back: after `wait` or, while
+  // smaller requests compete for the bucket, when its half of the refill is sure to be enough.
+  Duration mark_refused(const Counter& bucket, const Want& want, Duration wait);
+  // Tells that `want` is about to be taken from the bucket.
+  void take(const Counter& bucket, const Want& want);
+  // Tells that a waiter left.
+  void cancel(const Counter& bucket, const Want& want);
+
+ private:
+  struct Mark {
+    std::string tenant;
+    std::int64_t amount = 0;
+    bool waiting = false;
+    Time lapses;
+  };
+
+  std::size_t place_of(const Want& want) const;
+  std::int64_t sum_before(std::size_t place) const;
+  std::optional<std::size_t> mark(const Counter& bucket, const Want& want, bool waiting);
+  bool make_room(const Want& want, bool waiting);
+  void save_level(const Counter& bucket, const Want& want);
+  Duration until_filled(const Counter& bucket, std::size_t place) const;
+  bool has_smaller_rival(const Counter& bucket, const Want& want) const;
+  void note_rival(const Counter& bucket, const Want& want);
+
+  std::vector<Mark> marks_;
+  Wide pot_ = 0;  // In halves of the bucket's fine units, so that half a refill is exact.
+  Time updated_;
+  std::int64_t rival_amount_ = largest_amount;  // A recent request that competed for the refill.
+  Time rival_seen_;
+};
+
+}  // namespace tokenweir

@@ -1,0 +1,107 @@
+// The virtual token counter of Sheng et al., "Fairness in Serving Large Language Models" (OSDI 2024): whoever
+// has been served least for its weight goes first. It knows nothing of limits. Pure; the caller serialises
+// access.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <vector>
+
+#include <absl/container/inlined_vector.h>
+
+#include "core/units.hpp"
+
+namespace tokenweir::admit {
+
+// Weighted tokens divided by a tenant's weight, in millionths.
+using Service = Wide;
+
+inline Service service_of(std::int64_t weighted_tokens, Ratio tenant_weight) {
+  return Wide{weighted_tokens} * Ratio::one * Ratio::one /
+         std::max<std::int64_t>(1, tenant_weight.millionths);
+}
+
+// Pools are numbered from 0.
+using PoolNumber = std::size_t;
+
+// Numbers that only rise. Whoever is served draws a new one, and so goes to the back among equals.
+using Turn = std::uint64_t;
+
+// A waiter's place in the fair order; the least goes first.
+struct Rank {
+  Service counter = 0;
+  Turn tenant_turn = 0;
+  bool background = false;
+  Turn key_turn = 0;
+  Turn arrival = 0;
+
+  auto operator<=>(const Rank&) const = default;
+};
+
+// Where a tenant joins. It never falls, so nobody banks credit by being idle. Each pool has a clock too,
+// because waiters for a slow pool hold the common one back while a fast pool's tenants race ahead of it.
+class FairClock {
+ public:
+  Service at(PoolNumber pool) const { return pool < pools_.size() ? std::max(all_, pools_[pool]) : all_; }
+
+  // At a dispatch to `pool`, takes the lowest counters that contend for any pool and for that one.
+  void advance(PoolNumber pool, Service lowest, Service lowest_in_pool) {
+    if (pool >= pools_.size()) pools_.resize(pool + 1);
+    all_ = std::max(all_, lowest);
+    pools_[pool] = std::max(pools_[pool], lowest_in_pool);
+  }
+
+  Turn next_turn() { return ++turns_; }
+
+ private:
+  Service all_ = 0;
+  std::vector<Service> pools_;
+  Turn turns_ = 0;
+};
+
+// One tenant's counter.
+class Standing {
+ public:
+  Service counter() const { return counter_; }
+  Turn turn() const { return turn_; }
+  std::int64_t running_in(PoolNumber pool) { return in(pool).running; }
+
+  // For a tenant that was not contending. It keeps the lead that it has in this pool, and no other.
+  void join(PoolNumber pool, FairClock& clock) {
+    counter_ = std::max(clock.at(pool), in(pool).counter);
+    turn_ = clock.next_turn();
+  }
+
+  void start(PoolNumber pool, Service estimate, FairClock& clock) {
+    InPool& place = in(pool);
+    place.counter = counter_ += estimate;
+    ++place.running;
+    turn_ = clock.next_turn();
+  }
+
+  // `correction` is what the request turned out to cost, less its estimate.
+  void finish(PoolNumber pool, Service correction) {
+    InPool& place = in(pool);
+    counter_ += correction;
+    place.counter += correction;
+    --place.running;
+  }
+
+ private:
+  struct InPool {
+    Service counter = 0;  // After the tenant's last dispatch there.
+    PoolNumber pool = 0;
+    std::int64_t running = 0;
+  };
+
+  InPool& in(PoolNumber pool) {
+    const auto known = std::ranges::find(pools_, pool, &InPool::pool);
+    return known != pools_.end() ? *known : pools_.emplace_back(InPool{.pool = pool});
+  }
+
+  Service counter_ = 0;
+  Turn turn_ = 0;
+  absl::InlinedVector<InPool, 2> pools_;
+};
+
+}  // namespace tokenweir::admit

@@ -1,0 +1,106 @@
+#include "admission/fleet.hpp"
+
+#include <tuple>
+
+namespace tokenweir::admit {
+
+bool Lineup::is_long(Tokens input) const {
+  return std::ranges::any_of(replicas, [&](const auto& each) { return each->is_long(input); });
+}
+
+bool Lineup::can_ever_hold(const Need& need) const {
+  return std::ranges::any_of(replicas, [&](const auto& each) { return each->can_ever_hold(need); });
+}
+
+bool Lineup::needs_headroom_kv(const Need& need) const {
+  return std::ranges::all_of(replicas, [&](const auto& each) { return each->needs_headroom_kv(need); });
+}
+
+std::int64_t Lineup::running() const {
+  std::int64_t sum = 0;
+  for (const auto& replica : replicas) sum += replica->running();
+  return sum;
+}
+
+std::variant<Placement, Scarcity> Lineup::place(const Need& need, Rivals rivals,
+                                                std::span<const Replica* const> promised, Time now) const {
+  rivals.short_lane_is_busy |= now < pool->short_lane_busy_until;
+  const auto cost = [&](const Placement& placement) {
+    const Replica& replica = *replicas[placement.replica];
+    return std::tuple{placement.seat.on_headroom, replica.load(), replica.running()};
+  };
+  std::optional<Placement> best;
+  Scarcity lacking = Scarcity::kv;
+  for (std::size_t index = 0; index < replicas.size(); ++index) {
+    const Replica& replica = *replicas[index];
+    if (!replica.can_ever_hold(need)) continue;
+    rivals.promised_to_long = std::ranges::find(promised, &replica) != promised.end();
+    const auto offer = replica.offer(need, rivals, now);
+    if (const Seat* seat = std::get_if<Seat>(&offer)) {
+      const Placement here{index, *seat};
+      if (!best || cost(here) < cost(*best)) best = here;
+    } else {
+      lacking = std::get<Scarcity>(offer);
+    }
+  }
+  if (best) return *best;
+  return lacking;
+}
+
+const Replica* Lineup::owing_long(const Need& need) const {
+  const Replica* best = nullptr;
+  for (const auto& replica : replicas) {
+    if (!replica->is_long(need.input) || !replica->can_ever_hold(need) || !replica->is_below_share(true))
+      continue;
+    if (best == nullptr || replica->load() < best->load()) best = replica.get();
+  }
+  return best;
+}
+
+Time Lineup::next_change(Time now) const {
+  Time first = now < pool->short_lane_busy_until ? pool->short_lane_busy_until : never;
+  for (const auto& replica : replicas) first = std::min(first, replica->metrics_go_stale(now));
+  return first;
+}
+
+void Fleet::configure(Known& known, const Pool& pool) {
+  Lineup lineup{&known.state};
+  std::int64_t headroom_slots = 0;
+  for (const Pool::Replica& configured : pool.replicas) {
+    std::weak_ptr<Replica>& slot = known.replicas[configured.id];
+    std::shared_ptr<Replica> replica = slot.lock();
+    if (!replica) slot = replica = std::make_shared<Replica>();
+    replica->set_capacity(configured.capacity);
+    headroom_slots += replica->headroom_slots();
+    lineup.replicas.push_back(std::move(replica));
+  }
+  if (!known.lineup || known.lineup->replicas != lineup.replicas) {
+    known.lineup = std::make_shared<Lineup>(std::move(lineup));
+  }
+  std::erase_if(known.replicas, [](const auto& each) { return each.second.expired(); });
+  known.state.headroom_slots = std::max<std::int64_t>(1, headroom_slots);
+  known.configured = pool.replicas;
+}
+
+Fleet::Found Fleet::find(const Pool& pool) {
+  const auto [place, is_new] = pools_.try_emplace(pool.name);
+  Known& known = place->second;
+  if (is_new) known.state.number = pools_.size() - 1;
+  const bool changed = is_new || known.configured != pool.replicas;
+  if (changed) configure(known, pool);
+  return {known.lineup, changed};
+}
+
+std::vector<ReplicaLoad> Fleet::loads() const {
+  std::vector<ReplicaLoad> loads;
+  for (const auto& [name, known] : pools_) {
+    for (const auto& [id, slot] : known.replicas) {
+      if (const auto replica = slot.lock())
+        loads.push_back({name, id, replica->running(), replica->kv_reserved()});
+    }
+  }
+  std::ranges::sort(loads, {}, [](const ReplicaLoad& load) { return std::tie(load.pool, load.replica); });
+  return loads;
+}
+
+}  // namespace tokenweir::admit

@@ -1,0 +1,81 @@
+// Every pool's replicas, kept by name and id so that a reload keeps their counts. Pure; the caller serialises
+// access.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "admission/recent_mean.hpp"
+#include "admission/replica.hpp"
+#include "admission/scheduler.hpp"
+
+namespace tokenweir::admit {
+
+// What lasts of a pool, whichever replicas it has.
+struct PoolState {
+  // How long after a short request the long lane stays within its share.
+  static constexpr Duration short_lane_memory = 1min;
+
+  PoolNumber number = 0;
+  std::int64_t headroom_slots = 1;  // Of all its replicas, and at least one.
+  Time short_lane_busy_until;
+  RecentMean seconds_held{1};
+  RecentMean output_per_sequence{100};  // These two count only requests that had output.
+  RecentMean seconds_generating{1};
+
+  // Tokens a second, for one sequence.
+  double pace() const { return output_per_sequence.value() / std::max(seconds_generating.value(), 0.001); }
+};
+
+struct Placement {
+  std::size_t replica = 0;
+  Seat seat;
+};
+
+// A pool's replicas as one configuration lists them. Requests share it, and keep it across a reload.
+struct Lineup {
+  PoolState* pool = nullptr;
+  std::vector<std::shared_ptr<Replica>> replicas;
+
+  bool is_long(Tokens input) const;
+  bool can_ever_hold(const Need& need) const;
+  bool needs_headroom_kv(const Need& need) const;
+  std::int64_t running() const;
+
+  // The least loaded replica that has a seat. Those in `promised` are kept for a long request.
+  std::variant<Placement, Scarcity> place(const Need& need, Rivals rivals,
+                                          std::span<const Replica* const> promised, Time now) const;
+  // Where a long request is owed its lane's share; null if the lane has it everywhere.
+  const Replica* owing_long(const Need& need) const;
+  // When time alone may next change an answer of `place`.
+  Time next_change(Time now) const;
+};
+
+class Fleet {
+ public:
+  struct Found {
+    const std::shared_ptr<Lineup>& lineup;  // Valid until the next call.
+    bool changed;
+  };
+
+  // Takes the pool's capacities as the ones now in force.
+  Found find(const Pool& pool);
+  std::vector<ReplicaLoad> loads() const;
+
+ private:
+  struct Known {
+    PoolState state;
+    std::vector<Pool::Replica> configured;
+    std::shared_ptr<Lineup> lineup;
+    std::map<std::string, std::weak_ptr<Replica>> replicas;  // By id.
+  };
+
+  static void configure(Known& known, const Pool& pool);
+
+  StableStringMap<Known> pools_;
+};
+
+}  // namespace tokenweir::admit

@@ -1,0 +1,60 @@
+// Why a request can't start now, given the limits and who waits ahead of it. Pure; the caller serialises
+// access.
+#pragma once
+
+#include <span>
+
+#include "admission/tenant_queue.hpp"
+
+namespace tokenweir::admit {
+
+struct Hindrance {
+  Shortage shortage;                    // With no entry, the pool is in the way,
+  Scarcity scarcity = Scarcity::slots;  // and this is what it lacks.
+  Duration soonest{};                   // Room can't return before this. `Duration::max()` if it never waits.
+  Time recheck = never;                 // When time alone may have ended it.
+  bool is_first = true;                 // Nobody ahead is stopped by the same thing.
+  bool is_outranked = false;            // The fair order keeps it from a shared bucket, even a full one.
+
+  bool never_waits() const { return soonest == Duration::max(); }
+};
+
+using Hindrances = absl::InlinedVector<Hindrance, 2>;
+
+// A waiter that was stopped, and so has first call on what stopped it.
+struct Block {
+  Rank rank;
+  Service finish = 0;  // Its tenant's counter once it has started.
+  const Entry* entry = nullptr;
+  const PoolState* pool = nullptr;  // If there is no entry.
+  bool is_long = false;
+  bool needs_headroom_kv = false;
+};
+
+// A request at its place in the fair order.
+struct Contender {
+  const Request& request;
+  Rank rank;
+  Service finish = 0;
+  // The waiters that it would join; null for one that is first in its flow.
+  const TenantQueue* earlier = nullptr;
+};
+
+enum class Side { own, shared };
+
+// Appends a hindrance for each enforced limit of one side that stops the request.
+void check_limits(const Contender& contender, Side side, std::span<const Block> blocks, Time now,
+                  Hindrances& found);
+// The request's seat, or a hindrance appended to `found`.
+std::optional<Placement> check_pool(const Contender& contender, const Need& need,
+                                    std::span<const Block> blocks, std::span<const Replica* const> promised,
+                                    Time now, Hindrances& found);
+
+// The one that the fewest other requests share. A waiter has first call on that alone, so that it holds up
+// nobody who could run. Requires at least one.
+const Hindrance& narrowest(const Hindrances& hindrances);
+
+// The earmarks of the bucket that stops a request, made if need be; null if it is no refill that does.
+Earmarks* earmarks_for(const Hindrance& hindrance);
+
+}  // namespace tokenweir::admit

@@ -1,0 +1,104 @@
+#include "admission/refusals.hpp"
+
+#include <fmt/core.h>
+
+#include "admission/explain.hpp"
+#include "core/text.hpp"
+
+namespace tokenweir::admit {
+namespace {
+
+// Clients give up on a longer wait, and an estimate is no ground for that.
+constexpr double longest_estimate_seconds = 60;
+constexpr double shortest_estimate_seconds = 0.1;
+
+Duration until_holds_end(std::int64_t holds, std::int64_t running, const RecentMean& seconds_held) {
+  const double seconds = seconds_held.value() * static_cast<double>(holds) /
+                         static_cast<double>(std::max<std::int64_t>(1, running));
+  return std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>{
+      std::clamp(seconds, shortest_estimate_seconds, longest_estimate_seconds)});
+}
+
+// Each contender gets about one turn for each of this tenant's waiters.
+Duration until_shared_hold_ends(const Request& request, const WaitingRoom& room) {
+  const TenantState& tenant = *request.tenant;
+  const std::int64_t tenants = room.contenders_for(request.pool()) + (tenant.listings.empty() ? 1 : 0);
+  return until_holds_end((tenant.queue.size() + 1) * std::max<std::int64_t>(1, tenants),
+                         request.lineup->running(), request.pool().seconds_held);
+}
+
+LimitName pool_limit(const Request& request, Scope scope, std::string meter) {
+  return {
+      .scope = std::string{name_of(scope)}, .name = request.ticket->pool->name, .meter = std::move(meter)};
+}
+
+Refusal never_fits_pool(const Request& request) {
+  const Need need = need_of(request);
+  const Replica& largest = **std::ranges::max_element(
+      request.lineup->replicas, {}, [](const auto& replica) { return replica->capacity().kv_tokens; });
+  return {
+      .code = ErrorCode::request_exceeds_limit,
+      .message = fmt::format("This request needs room for {} tokens, and upstream \"{}\" never has more than "
+                             "{}. Send less input, or ask for less output with max_tokens.",
+                             largest.least_kv(need).n, printable(request.ticket->pool->name),
+                             largest.capacity().kv_tokens->n),
+      .limit = pool_limit(request, Scope::upstream, "kv_tokens")};
+}
+
+Refusal pool_is_full(const Request& request, Scarcity scarcity, Duration retry_after) {
+  const bool in_lane = scarcity == Scarcity::lane;
+  const bool counts_kv = request.lineup->replicas.front()->capacity().kv_tokens.has_value();
+  const bool lacks_kv = scarcity == Scarcity::kv || (in_lane && counts_kv);
+  return try_again(fmt::format("Upstream \"{}\" is at capacity{}.", printable(request.ticket->pool->name),
+                               in_lane ? " for long requests" : ""),
+                   pool_limit(request, in_lane ? Scope::long_context : Scope::upstream,
+                              lacks_kv ? "kv_tokens" : "concurrency"),
+                   true, retry_after);
+}
+
+}  // namespace
+
+Duration until_own_hold_ends(const TenantState& tenant) {
+  return until_holds_end(tenant.queue.size() + 1, tenant.running, tenant.seconds_held);
+}
+
+Refusal refusal_for(const Request& request, const Hindrances& hindrances, const WaitingRoom& room) {
+  if (hindrances.empty()) {
+    return try_again("The request's turn did not come in time.",
+                     pool_limit(request, Scope::upstream, "queue"), true,
+                     until_shared_hold_ends(request, room));
+  }
+  // One estimate stands for every slot here, so that among them the caller's own, which come first, are
+  // named.
+  const Duration own_estimate = until_own_hold_ends(*request.tenant);
+  const auto with_estimate = [&](const Hindrance& each) {
+    return each.shortage.lack.obstacle == Obstacle::busy ? Lack{Obstacle::busy, own_estimate}
+                                                         : each.shortage.lack;
+  };
+  const Hindrance& gravest = *std::ranges::max_element(hindrances, [&](const auto& one, const auto& other) {
+    return is_graver(with_estimate(other), with_estimate(one));
+  });
+
+  Shortage shortage = gravest.shortage;
+  if (shortage.entry == nullptr) {
+    if (shortage.lack.obstacle == Obstacle::too_large) return never_fits_pool(request);
+    return pool_is_full(request, gravest.scarcity, until_shared_hold_ends(request, room));
+  }
+  if (Earmarks* earmarks = earmarks_for(gravest)) {
+    shortage.lack.wait =
+        earmarks->mark_refused(shortage.entry->counter, request.want(*shortage.entry), *shortage.lack.wait);
+  }
+  const bool shared = is_shared(shortage.entry->owner->scope);
+  return explain(shortage, shared ? until_shared_hold_ends(request, room) : own_estimate);
+}
+
+Refusal queue_is_full(const Ticket& ticket, const Refusal& cause) {
+  if (!cause.retry_after) return cause;
+  return try_again(
+      fmt::format("The queue of tenant \"{}\" is full, at {} requests.", printable(ticket.tenant),
+                  ticket.queue.depth),
+      {.scope = std::string{name_of(Scope::tenant)}, .name = std::string{ticket.tenant}, .meter = "queue"},
+      false, *cause.retry_after);
+}
+
+}  // namespace tokenweir::admit

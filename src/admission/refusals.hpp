@@ -1,0 +1,19 @@
+// Chooses which of a request's hindrances its refusal names, and when it should come back. Pure; the caller
+// serialises access.
+#pragma once
+
+#include "admission/waiting_room.hpp"
+
+namespace tokenweir::admit {
+
+// Until one of a tenant's own holds ends and its turn has come, going by recent requests.
+Duration until_own_hold_ends(const TenantState& tenant);
+
+// Names the hindrance with the longest wait. If that is a refill, it earmarks the request's half of it. With
+// no hindrance, the deadline passed before the request's turn was seen to have come.
+Refusal refusal_for(const Request& request, const Hindrances& hindrances, const WaitingRoom& room);
+
+// For a request that could have waited. It is to come back when `cause` says.
+Refusal queue_is_full(const Ticket& ticket, const Refusal& cause);
+
+}  // namespace tokenweir::admit

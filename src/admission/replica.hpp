@@ -1,0 +1,97 @@
+// What runs on one replica of an engine, and what else fits there: slots, KV, headroom and the long-context
+// lane. Pure; the caller serialises access.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "admission/fair_order.hpp"
+#include "admission/pressure.hpp"
+
+namespace tokenweir::admit {
+
+// What a request asks of a replica. Outputs are over all its sequences.
+struct Need {
+  Tokens input;
+  Tokens likely_output;
+  Tokens most_output;
+  Time arrived;
+  bool may_use_headroom = false;
+};
+
+// Who else wants the pool.
+struct Rivals {
+  bool ahead_in_lane = false;       // A waiter of the same lane is ahead in the fair order, and lacks room.
+  bool ahead_needs_all = false;     // Some waiter is so large that it needs the headroom's KV too.
+  bool short_lane_is_busy = false;  // A short request is waiting ahead, or came lately.
+  bool promised_to_long = false;    // A long request waits here for its lane's share.
+};
+
+enum class Scarcity { slots, kv, lane };
+
+// What one request takes of a replica.
+struct Seat {
+  Tokens kv;
+  bool is_long = false;
+  bool on_headroom = false;
+  bool is_giant = false;  // It took more than half of the KV.
+  Service turn_at = 0;    // Its tenant's counter when it started.
+};
+
+class Replica {
+ public:
+  const Capacity& capacity() const { return capacity_; }
+  void set_capacity(const Capacity& capacity) { capacity_ = capacity; }
+  std::int64_t running() const { return all_.running; }
+  Tokens kv_reserved() const { return all_.kv; }
+  std::int64_t headroom_slots() const { return capacity_.slots ? headroom_of(*capacity_.slots) : 0; }
+  // The fuller of slots and KV, from 0 to about 1.
+  double load() const;
+
+  bool is_long(Tokens input) const { return capacity_.long_context && input > capacity_.long_context->above; }
+  bool is_below_share(bool long_lane) const;
+  // The least KV that `need` can run in.
+  Tokens least_kv(const Need& need) const;
+  bool can_ever_hold(const Need& need) const { return least_kv(need) <= kv_size(); }
+  bool needs_headroom_kv(const Need& need) const;
+
+  // The seat that `need` would get now, or what is lacking. Requires can_ever_hold.
+  std::variant<Seat, Scarcity> offer(const Need& need, const Rivals& rivals, Time now) const;
+  // The seat must stay at one address until it is given back.
+  void take(Seat& seat);
+  void grow(Seat& seat, Tokens kv);
+  void give_back(Seat& seat, Time now);
+  // Headroom is an advance on a request's turn. Once the clock reaches that turn, its seat counts as an
+  // ordinary one, so that the next to come free is headroom again.
+  void reclaim_headroom(Service clock);
+
+  void observe(const EngineReport& report, Time now) {
+    pressure_.observe(report, capacity_, all_.running, all_.kv, now);
+  }
+  Time metrics_go_stale(Time now) const { return pressure_.goes_stale(now); }
+
+ private:
+  struct Load {
+    std::int64_t running = 0;
+    Tokens kv;
+
+    Load operator-(const Load& other) const { return {running - other.running, kv - other.kv}; }
+  };
+
+  Tokens kv_size() const { return capacity_.kv_tokens.value_or(Tokens{largest_amount}); }
+  Tokens kv_for(const Need& need) const;
+  std::int64_t headroom_of(std::int64_t slots) const;
+  bool must_yield(const Need& need, const Rivals& rivals) const;
+  void count(const Seat& seat, std::int64_t sign);
+
+  Capacity capacity_;
+  Pressure pressure_;
+  Load all_;
+  Load long_;
+  Load headroom_;
+  Tokens giant_kv_;
+  std::vector<Seat*> on_headroom_;
+  Time last_long_ended_;
+};
+
+}  // namespace tokenweir::admit

@@ -1,0 +1,142 @@
+#include "admission/running.hpp"
+
+namespace tokenweir::admit {
+namespace {
+
+// A KV reservation stays at this multiple of the output so far.
+constexpr Ratio kv_lead = Ratio::percent(150);
+constexpr Duration least_growth_interval = 250ms;
+
+Quantities quantities_of(const Ticket& ticket, Tokens output) {
+  return measure({.input = ticket.bound.input.best, .output = output}, ticket.bound.money, ticket.weights);
+}
+
+Quantities next_tranche(const Request& request) {
+  const Ticket& ticket = *request.ticket;
+  const Tokens left = ticket.bound.output_ceiling() - request.output_held;
+  if (!ticket.tranche || left <= Tokens{0}) return {};
+  return measure({.output = std::min(*ticket.tranche, left)}, NanoUsd{0}, ticket.weights);
+}
+
+void keep_spare(const Request& request, std::int64_t sign) {
+  if (!request.ticket->tranche) return;
+  for (Entry* entry : request.entries) {
+    const Limit& limit = entry->counter.limit();
+    if (is_token_bucket(limit)) entry->spare += sign * request.spare[limit.meter];
+  }
+}
+
+double pace_of(const Request& request) {
+  return request.pool().pace() * static_cast<double>(request.ticket->bound.sequences);
+}
+
+}  // namespace
+
+void set_demand(Request& request) {
+  const Ticket& ticket = *request.ticket;
+  const Tokens ceiling = ticket.bound.output_ceiling();
+  request.output_held = std::min(ticket.tranche.value_or(ceiling), ceiling);
+  request.demand.from_others = quantities_of(ticket, ceiling);
+  request.demand.from_buckets =
+      ticket.tranche ? quantities_of(ticket, request.output_held) : request.demand.from_others;
+  request.spare = next_tranche(request);
+}
+
+Grant Running::start(Request& request, const Placement& placement, Time now) {
+  const Ticket& ticket = *request.ticket;
+  for (Entry* entry : request.entries) {
+    Counter& counter = entry->counter;
+    if (counter.updated() < now) counter.advance(counter.limit(), now);
+    if (!entry->earmarks || request.want(*entry).amount == 0) continue;
+    entry->earmarks->advance(counter);
+    entry->earmarks->take(counter, request.want(*entry));
+  }
+  Grant grant{
+      .replica = placement.replica, .waited = now - request.arrived, .output_held = request.output_held};
+  if (const auto shadow = worst_shortage(request.entries, request.demand, true)) {
+    grant.shadow_limit = shadow->entry->name();
+  }
+  book_.hold(ticket.id, request.entries, request.demand);
+  keep_spare(request, 1);
+
+  request.started = now;
+  request.replica = request.lineup->replicas[placement.replica].get();
+  request.seat = placement.seat;
+  request.seat.turn_at = request.tenant->standing.counter();
+  request.replica->take(request.seat);
+  if (!ticket.output_visible) plan_growth(request, now);
+  ++request.tenant->running;
+  request.tenant->output.start(ticket.bound.sequences);
+  return grant;
+}
+
+std::optional<Shortage> Running::extend(Request& request, Tokens output_total, Time now) {
+  output_total = std::min(output_total, request.ticket->bound.output_ceiling());
+  if (output_total <= request.output_held) return std::nullopt;
+  if (auto shortage = book_.extend(request.ticket->id, quantities_of(*request.ticket, output_total), now)) {
+    return shortage;
+  }
+  keep_spare(request, -1);
+  request.output_held = output_total;
+  request.spare = next_tranche(request);
+  keep_spare(request, 1);
+  return std::nullopt;
+}
+
+void note_output(Request& request, Tokens output_so_far) {
+  const Bound& bound = request.ticket->bound;
+  output_so_far = std::min(output_so_far, bound.output_ceiling());
+  if (output_so_far <= request.output_so_far) return;
+  request.tenant->output.note_more(output_so_far - std::exchange(request.output_so_far, output_so_far));
+  const Tokens ahead = std::min(Tokens{kv_lead.of(output_so_far.n)}, bound.output_ceiling());
+  request.replica->grow(request.seat, bound.input.best + ahead);
+}
+
+void Running::plan_growth(Request& request, Time now) {
+  const Bound& bound = request.ticket->bound;
+  const std::optional<Tokens> pool = request.replica->capacity().kv_tokens;
+  request.next_growth = never;
+  if (!pool || request.seat.kv >= std::min(*pool, bound.input.best + bound.output_ceiling())) return;
+  // The next look is due when output may have come within the lead of what is reserved.
+  const double outgrown = static_cast<double>((request.seat.kv - bound.input.best).n) / kv_lead.value();
+  const std::chrono::duration<double> after{std::min(outgrown / pace_of(request), seconds_in(1h))};
+  request.next_growth = std::max(request.started + std::chrono::ceil<Duration>(after),
+                                 now + std::max(least_growth_interval, (now - request.started) / 8));
+  unseen_.emplace(std::pair{request.next_growth, request.arrival}, &request);
+}
+
+void Running::advance(Time now) {
+  while (!unseen_.empty() && unseen_.begin()->first.first <= now) {
+    Request& request = *unseen_.extract(unseen_.begin()).mapped();
+    const double assumed = pace_of(request) * seconds_in(now - request.started);
+    note_output(request, Tokens{static_cast<std::int64_t>(std::min(assumed, double{largest_amount}))});
+    plan_growth(request, now);
+  }
+}
+
+void Running::finish(Request& request, const Quantities* used, Time now) {
+  const Ticket& ticket = *request.ticket;
+  const Quantities charge = used != nullptr ? *used : Quantities{};
+  book_.settle(ticket.id, charge, now);
+  keep_spare(request, -1);
+  request.replica->give_back(request.seat, now);
+  if (request.next_growth != never) unseen_.erase({request.next_growth, request.arrival});
+
+  TenantState& tenant = *request.tenant;
+  PoolState& pool = request.pool();
+  const Tokens output{charge[Meter::output_tokens]};
+  --tenant.running;
+  tenant.standing.finish(pool.number,
+                         service_of(charge[Meter::weighted_tokens], ticket.tenant_weight) - request.charged);
+  tenant.output.finish(ticket.bound.sequences, request.output_so_far, output);
+  if (used == nullptr) return;
+  const double seconds = seconds_in(now - request.started);
+  tenant.seconds_held.add(seconds);
+  pool.seconds_held.add(seconds);
+  if (output > Tokens{0} && ticket.bound.sequences > 0) {
+    pool.output_per_sequence.add(static_cast<double>(output.n) / static_cast<double>(ticket.bound.sequences));
+    pool.seconds_generating.add(seconds);
+  }
+}
+
+}  // namespace tokenweir::admit

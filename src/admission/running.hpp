@@ -1,0 +1,35 @@
+// What a request takes from its start to its end: its hold, its spare tranche and its seat. Pure; the caller
+// serialises access and never moves time back.
+#pragma once
+
+#include <map>
+
+#include "admission/tenants.hpp"
+
+namespace tokenweir::admit {
+
+// Fills in what a new request will ask of its limits.
+void set_demand(Request& request);
+
+class Running {
+ public:
+  explicit Running(Book& book) : book_{book} {}
+
+  Grant start(Request& request, const Placement& placement, Time now);
+  std::optional<Shortage> extend(Request& request, Tokens output_total, Time now);
+  // Grows the reservations whose output we can't see, as if it came at the pool's recent pace.
+  void advance(Time now);
+  // A request that was never sent has no `used`, and teaches nothing about the next.
+  void finish(Request& request, const Quantities* used, Time now);
+
+ private:
+  void plan_growth(Request& request, Time now);
+
+  Book& book_;
+  std::map<std::pair<Time, Turn>, Request*> unseen_;
+};
+
+// Keeps a request's KV reservation ahead of its output.
+void note_output(Request& request, Tokens output_so_far);
+
+}  // namespace tokenweir::admit

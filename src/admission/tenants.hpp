@@ -1,0 +1,79 @@
+// What admission remembers of each tenant. Pure; the caller serialises access.
+#pragma once
+
+#include <list>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "admission/hindrance.hpp"
+
+namespace tokenweir::admit {
+
+struct Line;
+
+// How much output a tenant's requests produce, for each sequence.
+class OutputHabit {
+ public:
+  // The running requests count too, so that a switch to huge outputs shows before any of them has ended.
+  Tokens mean() const;
+  void start(std::int64_t sequences) { running_sequences_ += sequences; }
+  void note_more(Tokens output) { running_output_ += static_cast<double>(output.n); }
+  // `noted` is the sum of what note_more was told. An `output` of zero, as of a failure, teaches nothing.
+  void finish(std::int64_t sequences, Tokens noted, Tokens output);
+
+ private:
+  RecentMean finished_{256};
+  std::int64_t running_sequences_ = 0;
+  double running_output_ = 0;
+};
+
+struct TenantState {
+  struct Listing {
+    Line* line;
+    Rank rank;
+  };
+
+  std::string name;
+  Turn id = 0;
+  Standing standing;
+  OutputHabit output;
+  RecentMean seconds_held{1};
+  std::int64_t running = 0;
+  TenantQueue queue;
+
+  // The waiting room's, as of its last review of this tenant.
+  std::vector<Block> blocks;      // On its own limits.
+  std::vector<Listing> listings;  // Where it contends with other tenants.
+  bool contends = false;
+  Time recheck = never;
+  bool needs_review = false;
+
+  // The registry's.
+  std::list<TenantState>::iterator place;
+  std::int64_t users = 0;
+};
+
+// What a request of this tenant is expected to take. Both change as the tenant's habit does.
+Need need_of(const Request& request);
+Service estimated_service(const Request& request);
+
+class Tenants {
+ public:
+  explicit Tenants(std::size_t most_idle) : most_idle_{most_idle} {}
+
+  // The state stays at one address until it is left as often as it was entered, and another is entered.
+  // Then the tenant that has been idle longest may be forgotten, and comes back as a newcomer.
+  TenantState& enter(std::string_view name);
+  void leave(TenantState& tenant);
+  std::size_t size() const { return index_.size(); }
+
+ private:
+  std::size_t most_idle_;
+  Turn made_ = 0;
+  std::list<TenantState> busy_;
+  std::list<TenantState> idle_;
+  StringMap<TenantState*> index_;
+};
+
+}  // namespace tokenweir::admit

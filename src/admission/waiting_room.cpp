@@ -1,0 +1,282 @@
+#include "admission/waiting_room.hpp"
+
+#include <limits>
+
+namespace tokenweir::admit {
+namespace {
+
+bool is_enforced_window(const Entry& entry) {
+  return entry.counter.limit().shape == Shape::window && !entry.counter.limit().shadow;
+}
+
+Time first_window_end(const Request& request) {
+  Time first = never;
+  for (const Entry* entry : request.entries) {
+    if (entry->counter.limit().shape == Shape::window) first = std::min(first, entry->counter.window().end);
+  }
+  return first;
+}
+
+// A refill that comes too late is hopeless only once no running request can bring a refund.
+bool is_hopeless(const Request& request, const Hindrances& hindrances, Time now) {
+  return std::ranges::any_of(hindrances, [&](const Hindrance& each) {
+    if (each.never_waits()) return true;
+    const Shortage& shortage = each.shortage;
+    if (shortage.lack.obstacle != Obstacle::refill || shortage.entry->counter.held() > 0) return false;
+    const auto lack = shortage.entry->counter.lack(shortage.wanted);
+    return lack && lack->wait > request.deadline() - now;
+  });
+}
+
+// Gives a waiter first call on what stops it, and returns when to look at it again.
+Time block(const Contender& contender, const Hindrances& hindrances, std::vector<Block>& blocks) {
+  const Request& request = contender.request;
+  const Hindrance& hindrance = narrowest(hindrances);
+  const Entry* entry = hindrance.shortage.entry;
+  Block& made = blocks.emplace_back(Block{contender.rank, contender.finish, entry});
+  if (entry == nullptr) {
+    made.pool = &request.pool();
+    made.is_long = request.is_long;
+    made.needs_headroom_kv = request.lineup->needs_headroom_kv(need_of(request));
+  } else if (Earmarks* earmarks = hindrance.is_first ? earmarks_for(hindrance) : nullptr) {
+    earmarks->mark_waiter(entry->counter, request.want(*entry));
+  }
+  return hindrance.recheck;
+}
+
+// Among its own tenant's waiters.
+Contender own_contender(const Request& request) {
+  const TenantQueue& queue = request.tenant->queue;
+  const bool waits = request.flow != nullptr;
+  const Rank rank{.background = request.ticket->background,
+                  .key_turn = waits ? request.flow->key_turn : queue.key_turn(request),
+                  .arrival = request.arrival};
+  return {.request = request, .rank = rank, .earlier = waits ? nullptr : &queue};
+}
+
+// Among all tenants' waiters.
+Contender contender_of(const Request& request) {
+  Contender contender = own_contender(request);
+  contender.rank.counter = request.tenant->standing.counter();
+  contender.rank.tenant_turn = request.tenant->standing.turn();
+  contender.finish = contender.rank.counter + estimated_service(request);
+  return contender;
+}
+
+const Rank& front_rank(const std::unique_ptr<Line>& line) { return line->waiters.begin()->first; }
+
+Request& front_of(const Line& line) { return *line.waiters.begin()->second; }
+
+}  // namespace
+
+void WaitingRoom::receive(Request& request) {
+  TenantState& tenant = *request.tenant;
+  request.arrival = clock_.next_turn();
+  request.arrived_alone = tenant.queue.size() == 0;
+  if (!tenant.contends) tenant.standing.join(request.pool().number, clock_);
+}
+
+Outlook WaitingRoom::outlook(const Request& request, Time now) const {
+  Outlook outlook;
+  check_limits(own_contender(request), Side::own, request.tenant->blocks, now, outlook.hindrances);
+  const Contender contender = contender_of(request);
+  check_limits(contender, Side::shared, blocks_, now, outlook.hindrances);
+  const auto placement = check_pool(contender, need_of(request), blocks_, promised_, now, outlook.hindrances);
+  if (outlook.hindrances.empty()) outlook.placement = placement;
+  return outlook;
+}
+
+void WaitingRoom::note_start(Request& request) {
+  TenantState& tenant = *request.tenant;
+  const PoolState& pool = request.pool();
+  Service lowest = tenant.standing.counter();
+  Service lowest_in_pool = lowest;
+  for (const auto& line : lines_) {
+    const Service front = front_rank(line).counter;
+    lowest = std::min(lowest, front);
+    if (line->route.lineup->pool == &pool) lowest_in_pool = std::min(lowest_in_pool, front);
+  }
+  clock_.advance(pool.number, lowest, lowest_in_pool);
+  for (const auto& replica : request.lineup->replicas) {
+    const bool is_promised = std::ranges::find(promised_, replica.get()) != promised_.end();
+    if (!is_promised) replica->reclaim_headroom(clock_.at(pool.number));
+  }
+  request.charged = estimated_service(request);
+  tenant.standing.start(pool.number, request.charged, clock_);
+  tenant.queue.note_served(request.ticket->key, tenant.standing.turn());
+  note_change(tenant);
+}
+
+std::int64_t WaitingRoom::contenders_for(const PoolState& pool) const {
+  std::size_t count = 0;
+  for (const auto& line : lines_) count += line->route.lineup->pool == &pool ? line->waiters.size() : 0;
+  return static_cast<std::int64_t>(count);
+}
+
+void WaitingRoom::add(Request& request) {
+  request.tenant->queue.push(request);
+  deadlines_.emplace(std::pair{request.deadline(), request.arrival}, &request);
+  if (const Time end = first_window_end(request); end <= request.deadline()) {
+    rollovers_.emplace(std::pair{end, request.arrival}, &request);
+  }
+  for (Entry* entry : request.entries) {
+    ++entry->pins;
+    if (is_enforced_window(*entry)) {
+      window_demands_.emplace(std::tuple{entry, request.want(*entry).amount, request.arrival}, &request);
+    }
+  }
+  if (&request.flow->first() == &request) note_change(*request.tenant);
+}
+
+void WaitingRoom::remove(Request& request) {
+  TenantState& tenant = *request.tenant;
+  note_change(tenant);
+  unlist(tenant);
+  tenant.queue.remove(request);
+  deadlines_.erase({request.deadline(), request.arrival});
+  if (!rollovers_.empty()) rollovers_.erase({first_window_end(request), request.arrival});
+  for (Entry* entry : request.entries) {
+    --entry->pins;
+    if (entry->counter.limit().shape == Shape::window) {
+      window_demands_.erase({entry, request.want(*entry).amount, request.arrival});
+    }
+  }
+}
+
+void WaitingRoom::note_change(TenantState& tenant) {
+  if (!deadlines_.empty()) is_settled_ = false;
+  if (tenant.queue.size() > 0 && !std::exchange(tenant.needs_review, true)) to_review_.push_back(&tenant);
+}
+
+void WaitingRoom::advance(Time now) {
+  now_ = now;
+  while (!rollovers_.empty() && rollovers_.begin()->first.first <= now) {
+    Request& request = *rollovers_.begin()->second;
+    remove(request);
+    request.entries = book_.renew(request.ticket->claims, request.entries, now);
+    add(request);
+  }
+  for (auto due = rechecks_.begin(); due != rechecks_.end() && due->first.first <= now; ++due) {
+    note_change(*due->second);
+  }
+  if (recheck_ <= now) is_settled_ = false;
+}
+
+Request* WaitingRoom::due_by(Time time) const {
+  return !deadlines_.empty() && deadlines_.begin()->first.first <= time ? deadlines_.begin()->second
+                                                                        : nullptr;
+}
+
+Request* WaitingRoom::too_dear_for(const Entry& window) const {
+  auto dearest = window_demands_.upper_bound({&window, std::numeric_limits<std::int64_t>::max(), 0});
+  if (dearest == window_demands_.begin()) return nullptr;
+  const auto& [entry, amount, arrival] = (--dearest)->first;
+  if (entry != &window || !is_enforced_window(window)) return nullptr;
+  const auto lack = window.counter.lack(amount);
+  return lack && lack->obstacle >= Obstacle::spent ? dearest->second : nullptr;
+}
+
+void WaitingRoom::unlist(TenantState& tenant) {
+  for (const TenantState::Listing& listing : tenant.listings) {
+    listing.line->waiters.erase(listing.rank);
+    if (!listing.line->waiters.empty()) continue;
+    std::erase_if(lines_, [&](const auto& line) { return line.get() == listing.line; });
+  }
+  tenant.listings.clear();
+}
+
+void WaitingRoom::list(Flow& flow) {
+  Request& request = flow.first();
+  TenantState& tenant = *request.tenant;
+  const auto known =
+      std::ranges::find_if(lines_, [&](const auto& line) { return line->route == flow.route; });
+  Line& line = known != lines_.end() ? **known : *lines_.emplace_back(std::make_unique<Line>(flow.route));
+  const Rank rank = contender_of(request).rank;
+  line.waiters.emplace(rank, &request);
+  tenant.listings.push_back({&line, rank});
+}
+
+// Returns a waiter that must be refused, if it finds one; the review is then incomplete.
+Request* WaitingRoom::review(TenantState& tenant, Time now) {
+  unlist(tenant);
+  tenant.blocks.clear();
+  if (tenant.recheck != never) rechecks_.erase({std::exchange(tenant.recheck, never), tenant.id});
+
+  Time recheck = never;
+  for (const auto& flow : tenant.queue.flows_in_turn()) {
+    Request& request = flow->first();
+    flow->route.may_use_headroom = request.arrived_alone && need_of(request).may_use_headroom;
+    const auto is_same_route = [&](const auto& listing) { return listing.line->route == flow->route; };
+    if (std::ranges::any_of(tenant.listings, is_same_route)) continue;
+
+    const Contender contender = own_contender(request);
+    Hindrances hindrances;
+    check_limits(contender, Side::own, tenant.blocks, now, hindrances);
+    if (is_hopeless(request, hindrances, now)) return &request;
+    if (!hindrances.empty()) {
+      recheck = std::min(recheck, block(contender, hindrances, tenant.blocks));
+      continue;
+    }
+    // Time spent behind its own limits earns a tenant no credit.
+    if (!std::exchange(tenant.contends, true)) tenant.standing.join(request.pool().number, clock_);
+    list(*flow);
+  }
+  tenant.contends = !tenant.listings.empty();
+  tenant.recheck = recheck;
+  if (recheck != never) rechecks_.emplace(std::pair{recheck, tenant.id}, &tenant);
+  return nullptr;
+}
+
+// The long lane's share comes before the fair order, for a request that nothing but the pool stops.
+void WaitingRoom::promise_lanes(Time now) {
+  absl::InlinedVector<const PoolState*, 4> seen;
+  for (const auto& line : lines_) {
+    const Request& request = front_of(*line);
+    if (!request.is_long || std::ranges::find(seen, &request.pool()) != seen.end()) continue;
+    Hindrances hindrances;
+    check_limits(contender_of(request), Side::shared, {}, now, hindrances);
+    if (!hindrances.empty()) continue;
+    seen.push_back(&request.pool());
+    if (const Replica* replica = request.lineup->owing_long(need_of(request))) promised_.push_back(replica);
+  }
+}
+
+std::optional<WaitingRoom::Next> WaitingRoom::walk(Time now) {
+  blocks_.clear();
+  promised_.clear();
+  recheck_ = never;
+  std::ranges::sort(lines_, {}, front_rank);
+  promise_lanes(now);
+  for (const auto& line : lines_) {
+    Request& request = front_of(*line);
+    const Contender contender = contender_of(request);
+    Hindrances hindrances;
+    check_limits(contender, Side::shared, blocks_, now, hindrances);
+    const auto placement = check_pool(contender, need_of(request), blocks_, promised_, now, hindrances);
+    if (hindrances.empty()) return Next{&request, placement};
+    if (is_hopeless(request, hindrances, now)) return Next{&request};
+    recheck_ = std::min(recheck_, block(contender, hindrances, blocks_));
+  }
+  is_settled_ = true;
+  return std::nullopt;
+}
+
+std::optional<WaitingRoom::Next> WaitingRoom::next(Time now) {
+  for (; !to_review_.empty(); to_review_.pop_front()) {
+    TenantState& tenant = *to_review_.front();
+    if (Request* hopeless = review(tenant, now)) return Next{hopeless};
+    tenant.needs_review = false;
+  }
+  return is_settled_ ? std::nullopt : walk(now);
+}
+
+std::optional<Time> WaitingRoom::next_wake() const {
+  if (deadlines_.empty()) return std::nullopt;
+  if (!is_settled_) return now_;
+  Time first = std::min(recheck_, deadlines_.begin()->first.first);
+  if (!rechecks_.empty()) first = std::min(first, rechecks_.begin()->first.first);
+  if (!rollovers_.empty()) first = std::min(first, rollovers_.begin()->first.first);
+  return first;
+}
+
+}  // namespace tokenweir::admit

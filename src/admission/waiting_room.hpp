@@ -1,0 +1,96 @@
+// Every waiter, and whose turn it is. Pure; the caller serialises access and never moves time back.
+//
+// A tenant's own limits are checked in a review, which happens only when something of that tenant changes.
+// Flows that pass it are listed in the line for their route. Shared limits and capacity are then checked for
+// the front of each line alone. Lines are as many as the configuration makes them, whatever the number of
+// tenants, so a decision costs O(log tenants).
+#pragma once
+
+#include <deque>
+#include <map>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "admission/tenants.hpp"
+
+namespace tokenweir::admit {
+
+// The tenants that contend on one route, each with its next waiter.
+struct Line {
+  Route route;
+  std::map<Rank, Request*> waiters;
+};
+
+// What stands between a request and its start.
+struct Outlook {
+  Hindrances hindrances;
+  std::optional<Placement> placement;  // Set if there are none.
+};
+
+class WaitingRoom {
+ public:
+  // A waiter to start or, with no placement, to refuse. The caller must remove it.
+  struct Next {
+    Request* request;
+    std::optional<Placement> placement;
+  };
+
+  explicit WaitingRoom(Book& book) : book_{book} {}
+
+  std::size_t size() const { return deadlines_.size(); }
+  bool is_at_rest() const { return deadlines_.empty() && to_review_.empty(); }
+
+  // Gives a new request its place in the fair order.
+  void receive(Request& request);
+  // For a request that is not in the room, and so comes after the waiters of its flow.
+  Outlook outlook(const Request& request, Time now) const;
+  // Charges a request that starts to its tenant's counter, and moves the clock.
+  void note_start(Request& request);
+  // How many tenants contend for a pool, counting each once for every line that it is in.
+  std::int64_t contenders_for(const PoolState& pool) const;
+
+  void add(Request& request);
+  void remove(Request& request);
+  // Tell what may have made or taken room: something of one tenant, or only something shared.
+  void note_change(TenantState& tenant);
+  void note_shared_change() { is_settled_ = false; }
+
+  // Moves waiters to the windows that have begun, and notes the refills that are due. Call it first.
+  void advance(Time now);
+  // Each is null if there is none.
+  Request* due_by(Time time) const;
+  Request* too_dear_for(const Entry& window) const;
+  // Empty once nobody can start. Call it until then after every change.
+  std::optional<Next> next(Time now);
+  std::optional<Time> next_wake() const;
+
+ private:
+  template <class Value>
+  using Timetable = std::map<std::pair<Time, Turn>, Value*>;
+
+  void unlist(TenantState& tenant);
+  void list(Flow& flow);
+  Request* review(TenantState& tenant, Time now);
+  void promise_lanes(Time now);
+  std::optional<Next> walk(Time now);
+
+  Book& book_;
+  FairClock clock_;
+  std::vector<std::unique_ptr<Line>> lines_;
+  std::deque<TenantState*> to_review_;
+  Timetable<TenantState> rechecks_;
+  Timetable<Request> deadlines_;
+  Timetable<Request> rollovers_;  // Of waiters whose window ends before their deadline.
+  std::map<std::tuple<const Entry*, std::int64_t, Turn>, Request*> window_demands_;
+
+  // As of the last walk along the lines.
+  bool is_settled_ = true;
+  std::vector<Block> blocks_;
+  std::vector<const Replica*> promised_;
+  Time recheck_ = never;
+  Time now_;
+};
+
+}  // namespace tokenweir::admit
