@@ -70,7 +70,7 @@ void add_sample(EngineReport& report, const Metric& metric, double value) {
     return;
   }
   std::optional<std::int64_t>& sum = report.*metric.count;
-  sum = saturate(Wide{sum.value_or(0)} + std::llround(std::min(value, double{largest_amount})));
+  sum = saturate(Wide{sum.value_or(0)} + std::llround(std::min(value, static_cast<double>(largest_amount))));
 }
 
 }  // namespace

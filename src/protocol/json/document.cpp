@@ -74,7 +74,7 @@ class NodeWriter {
  private:
   bool add_value(ondemand::value& value, std::string_view token, int depth) {
     if (nodes_.size() >= max_values) return fail(Flaw::too_many_values);
-    const std::uint32_t begin = offset_of(token.data());
+    const std::uint32_t begin = offset_of(token);
     if (token.starts_with('{')) {
       ondemand::object object;
       return !value.get_object().get(object) && add_object(object, begin, depth + 1);
@@ -84,7 +84,7 @@ class NodeWriter {
       return !value.get_array().get(array) && add_array(array, begin, depth + 1);
     }
     if (token.empty()) return false;
-    const Span span{begin, before_space(offset_of(token.data() + token.size()))};
+    const Span span{begin, before_space(offset_of(token.substr(token.size())))};
     // A string that is left untaken would be skipped as a name if a colon followed it.
     if (token.starts_with('"')) return !value.get_raw_json_string().error() && add_string(span);
     return add_word(span);
@@ -98,8 +98,8 @@ class NodeWriter {
       if (result.error()) return false;
       ondemand::field& field = result.value_unsafe();
       const std::string_view token = field.value().raw_json_token();
-      const std::uint32_t colon = before_space(offset_of(token.data())) - 1;
-      if (!add_string({offset_of(field.key().raw()) - 1, before_space(colon)})) return false;
+      const std::uint32_t colon = before_space(offset_of(token)) - 1;
+      if (!add_string({offset_of({field.key().raw() - 1, 1}), before_space(colon)})) return false;
       const std::size_t child = nodes_.size();
       if (!add_value(field.value(), token, depth)) return false;
       end = nodes_[child].span.end;
@@ -161,7 +161,9 @@ class NodeWriter {
     return false;
   }
 
-  std::uint32_t offset_of(const char* byte) const { return static_cast<std::uint32_t>(byte - text_.data()); }
+  std::uint32_t offset_of(std::string_view part) const {
+    return static_cast<std::uint32_t>(part.data() - text_.data());
+  }
 
   std::uint32_t after_space(std::uint32_t at) const {
     while (at < text_.size() && is_space(text_[at])) ++at;
@@ -191,15 +193,14 @@ std::string Value::text() const {
 
 std::optional<Wide> Value::whole_number() const {
   if (!is(Kind::number)) return std::nullopt;
-  const std::string_view digits = source();
-  const char* const end = digits.data() + digits.size();
+  const char* const begin = text_ + span().begin;
+  const char* const end = text_ + span().end;
   std::uint64_t natural = 0;
-  if (const auto read = std::from_chars(digits.data(), end, natural);
-      read.ptr == end && read.ec == std::errc{}) {
+  if (const auto read = std::from_chars(begin, end, natural); read.ptr == end && read.ec == std::errc{}) {
     return natural;
   }
   double real = 0;
-  const auto read = std::from_chars(digits.data(), end, real);
+  const auto read = std::from_chars(begin, end, real);
   if (read.ptr != end || read.ec != std::errc{} || !std::isfinite(real) || real != std::floor(real)) {
     return std::nullopt;
   }

@@ -39,7 +39,9 @@ std::optional<std::int32_t> take_escape(std::string_view& text) {
   }
   std::uint16_t unit = 0;
   if (letter != 'u' || text.size() < 4) return std::nullopt;
-  if (std::from_chars(text.data(), text.data() + 4, unit, 16).ptr != text.data() + 4) return std::nullopt;
+  const std::string_view digits = text.substr(0, 4);
+  const auto read = std::from_chars(digits.data(), digits.data() + digits.size(), unit, 16);
+  if (read.ptr != digits.data() + digits.size()) return std::nullopt;
   text.remove_prefix(4);
   return unit;
 }
