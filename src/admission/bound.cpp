@@ -13,7 +13,8 @@ Refusal too_long(Tokens limit, Tokens input) {
           .message = fmt::format("This model's maximum context length is {} tokens. However, your messages "
                                  "resulted in {} tokens. Please reduce the length of the messages.",
                                  limit.n, input.n),
-          .param = "messages"};
+          .param = "messages",
+          .excess = Refusal::Excess{input, limit}};
 }
 
 // An estimate is no ground for a verdict on the window, so the upstream gives it.
@@ -51,15 +52,74 @@ Tokens modest_cap(const Claims& claims, const ModelTerms& model, std::int64_t se
 
 Tokens output_cap(const Ask& ask, const ModelTerms& model, const RequestRules& rules, const Claims& claims) {
   Tokens cap = std::min(rules.max_output_tokens, model.max_output_tokens.value_or(no_limit));
-  cap =
-      std::min(cap, ask.output_cap ? *ask.output_cap : modest_cap(claims, model, ask.choices * ask.prompts));
-  if (!model.context_window) return cap;
+  cap = std::min(cap, ask.output_cap ? *ask.output_cap
+                                     : std::max(modest_cap(claims, model, ask.choices * ask.prompts),
+                                                ask.extras.least_output_cap));
+  if (!model.context_window || ask.extras.beyond_window) return cap;
   const bool clients_own_fits =
       cap == ask.output_cap && cap <= *model.context_window - ask.longest_prompt.best;
   return clients_own_fits ? cap : std::min(cap, room_for_output(*model.context_window, ask.longest_prompt));
 }
 
+Refusal unbounded(std::string_view field, std::string_view reason) {
+  return {.code = ErrorCode::unbounded_request,
+          .message = fmt::format("'{}' {}, so the request's cost cannot be bounded.", field, reason),
+          .param = std::string{field}};
+}
+
+std::optional<Refusal> check_extras(const Extras& extras, const ModelTerms& model) {
+  const bool has_window = model.context_window && !extras.beyond_window;
+  if (!extras.unseen_input.empty() && !has_window) {
+    return unbounded(extras.unseen_input,
+                     "is input of unknown size, and this model's context_window is not known");
+  }
+  if (extras.tools.rounds > 1 && !extras.tools.result && !has_window) {
+    return unbounded("tools",
+                     "can bring in any amount of input, and this model's context_window is not known");
+  }
+  if (!extras.audio_input.empty() && !model.prices.audio_input) {
+    return unbounded(extras.audio_input, "is audio, for which this model has no audio_input price");
+  }
+  if (!extras.audio_output.empty() && !model.prices.audio_output) {
+    return unbounded(extras.audio_output, "asks for audio, for which this model has no audio_output price");
+  }
+  if (!extras.service_tier.empty() && !model.has_service_tier(extras.service_tier)) {
+    return unbounded(
+        extras.service_tier == "fast" ? "speed" : "service_tier",
+        fmt::format("asks for the {} tier, for which this model has no prices", extras.service_tier));
+  }
+  return std::nullopt;
+}
+
+// Each later round reads all that the one before it read, what that generated, and a tool's result.
+Tokens reread_input(const Bound& bound, Tokens window) {
+  const ToolWork& tools = bound.extras.tools;
+  Tokens total;
+  Tokens context = bound.input.upper;
+  for (std::int64_t round = 1; round < tools.rounds; ++round) {
+    if (round == 1 || tools.cap_is_per_round) context += bound.output_cap;
+    context = std::min(window, context + tools.result.value_or(window));
+    total += context;
+  }
+  return total;
+}
+
 }  // namespace
+
+NanoUsd worst_cost(const Bound& bound, const ModelTerms& model, Tokens output) {
+  const Extras& extras = bound.extras;
+  const OptionalClasses classes{extras.long_cache_write, !extras.audio_input.empty(),
+                                !extras.audio_output.empty()};
+  const TokenUsage most{.input = bound.input.upper + bound.reread_input,
+                        .output = output + extras.predicted_output * bound.sequences};
+  NanoUsd cost = model.prices.dearest(classes).cost(most);
+  for (const PriceVariant& variant : model.price_variants) {
+    const bool may_apply = variant.service_tier.empty() || variant.service_tier == extras.service_tier;
+    if (may_apply && most.input > variant.above)
+      cost = std::max(cost, variant.prices.dearest(classes).cost(most));
+  }
+  return cost + extras.tools.fees;
+}
 
 Tokens input_limit(const ModelTerms& model, const RequestRules& rules, std::int64_t prompts) {
   return std::min(rules.max_input_tokens.value_or(no_limit), enforced_window(model) * prompts);
@@ -82,12 +142,23 @@ std::variant<Bound, Refusal> bound_request(const Ask& ask, const ModelTerms& mod
     return too_long(window, ask.longest_prompt.best);
   }
 
-  Bound bound{.input = ask.input, .sequences = ask.choices * ask.prompts};
-  if (model.context_window)
-    bound.input.upper = std::min(bound.input.upper, *model.context_window * ask.prompts);
+  if (auto refusal = check_extras(ask.extras, model)) return std::move(*refusal);
+
+  Bound bound{.input = ask.input, .sequences = ask.choices * ask.prompts, .extras = ask.extras};
+  const Tokens window = ask.extras.beyond_window ? no_limit : model.context_window.value_or(no_limit);
+  bound.input.upper =
+      std::min(ask.extras.unseen_input.empty() ? ask.input.upper : no_limit, window * ask.prompts);
   bound.input.best = std::min(bound.input.best, bound.input.upper);
   if (bound.sequences > 0) bound.output_cap = output_cap(ask, model, rules, claims);
-  bound.money = model.prices.worst_cost(bound.input.upper, bound.output_ceiling());
+  if (bound.output_cap < ask.extras.least_output_cap) {
+    return Refusal{
+        .code = ErrorCode::request_exceeds_limit,
+        .message = fmt::format("The output cap is {} tokens, and '{}' needs at least {}.", bound.output_cap.n,
+                               ask.extras.least_output_field, ask.extras.least_output_cap.n),
+        .param = std::string{ask.extras.least_output_field}};
+  }
+  bound.reread_input = reread_input(bound, window);
+  bound.money = worst_cost(bound, model, bound.most_generated());
   return bound;
 }
 

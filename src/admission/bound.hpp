@@ -4,34 +4,51 @@
 #include <optional>
 #include <variant>
 
-#include "admission/limit.hpp"
+#include "admission/terms.hpp"
 #include "core/refusal.hpp"
+#include "core/secret.hpp"
 
 namespace tokenweir {
-
-// What the gateway knows of a model.
-struct ModelTerms {
-  Prices prices;
-  Weights weights;
-  std::optional<Tokens> context_window;
-  std::optional<Tokens> max_output_tokens;
-  bool exact_tokenizer = false;
-  bool reasoning = false;              // It may generate output that we don't see.
-  std::int64_t max_output_rate = 300;  // Tokens a second, for each sequence.
-};
-
-// What one caller may ask for in one request.
-struct RequestRules {
-  std::optional<Tokens> max_input_tokens;
-  Tokens max_output_tokens{32768};
-  std::int64_t max_choices = 8;
-};
 
 struct InputSize {
   Tokens best;   // What limits on size, rate and KV use.
   Tokens upper;  // What money holds: the upstream never bills more.
 
   bool operator==(const InputSize&) const = default;
+};
+
+// What the hosted tools of one request can add.
+struct ToolWork {
+  std::int64_t rounds = 1;        // How often the model may run, reading the whole context each time.
+  bool cap_is_per_round = false;  // Otherwise the output cap covers all rounds together.
+  std::optional<Tokens> result;   // The most that a round adds to the context; empty if unknown.
+  NanoUsd fees;                   // The most that the calls themselves cost.
+  bool fees_are_certain = false;  // They are due whenever any work is done, and no answer counts them.
+};
+
+// What raises a bill, beyond the input that the body shows and the output that the cap bounds.
+struct Extras {
+  // Each names the request field that asks for it, in static text, or is empty.
+  std::string_view unseen_input;  // Input of unknown size, such as a file. It is held at the context window.
+  std::string_view audio_input;
+  std::string_view audio_output;
+
+  std::string service_tier;  // One that needs prices of its own: "priority" or "fast". Else empty.
+  bool long_cache_write = false;
+  bool hidden_output = false;  // It asks for thinking that the answer won't show in full.
+  bool beyond_window = false;  // It may have switched on a larger context window than the model's usual.
+  Tokens predicted_output;     // Billed as output if it is rejected, for each sequence.
+  ToolWork tools;
+  // A cap below this can't be sent, because of the field named beside it.
+  Tokens least_output_cap;
+  std::string_view least_output_field;
+};
+
+// The start of a conversation, up to the end of one of its messages.
+struct Prefix {
+  Digest digest;  // Of all that bears on how many tokens it is billed as.
+  InputSize
+      rest;  // What the request has beyond it, and whatever in it might be billed differently next time.
 };
 
 // What a request asks for, in any wire format.
@@ -41,6 +58,9 @@ struct Ask {
   std::int64_t prompts = 1;
   std::int64_t choices = 1;          // Generated for each prompt; 0 if the route generates nothing.
   std::optional<Tokens> output_cap;  // The client's, for each sequence.
+  Extras extras;
+  // Of a long conversation: the whole of it first, then a bounded number of ever shorter ones.
+  std::vector<Prefix> prefixes;
 };
 
 struct Bound {
@@ -48,9 +68,18 @@ struct Bound {
   Tokens output_cap;  // To send upstream, for each sequence; 0 if there are none.
   std::int64_t sequences = 0;
   NanoUsd money;
+  Extras extras;
+  Tokens reread_input;  // The most that rounds after the first can be billed for.
 
   Tokens output_ceiling() const { return output_cap * sequences; }
+  // The most that can be generated, which passes the ceiling if each round of tools has a cap of its own.
+  Tokens most_generated() const {
+    return output_ceiling() * (extras.tools.cap_is_per_round ? extras.tools.rounds : 1);
+  }
 };
+
+// The most that the request can have cost if it generated `output`.
+NanoUsd worst_cost(const Bound& bound, const ModelTerms& model, Tokens output);
 
 // The most input that one request of `prompts` prompts may have. Counting can stop above it.
 Tokens input_limit(const ModelTerms& model, const RequestRules& rules, std::int64_t prompts = 1);

@@ -11,11 +11,17 @@ Tokens most_generated_in(Duration time, const Bound& bound, const ModelTerms& mo
   return Tokens{divide_up(token_microseconds, Duration{1s}.count())} * bound.sequences;
 }
 
+bool hides_output(const Bound& bound, const ModelTerms& model) {
+  return model.reasoning || bound.extras.hidden_output || bound.extras.tools.rounds > 1;
+}
+
 // Output that was seen is paid for even above the ceiling.
 Tokens most_output(const Observed& observed, const Bound& bound, const ModelTerms& model) {
-  Tokens most = bound.output_ceiling();
-  if (observed.ending == Ending::cut) {
-    const Duration unseen = model.reasoning ? observed.since_sent : observed.since_drained;
+  const bool hidden = hides_output(bound, model);
+  if (observed.ending == Ending::finished && !hidden) return observed.output_seen;
+  Tokens most = bound.most_generated();
+  if (observed.ending != Ending::unknown) {
+    const Duration unseen = hidden ? observed.since_sent : observed.since_drained;
     most = std::min(most, observed.output_seen + most_generated_in(unseen, bound, model));
   } else if (observed.engine_cancels) {
     most = std::min(most, most_generated_in(observed.since_sent, bound, model));
@@ -23,26 +29,39 @@ Tokens most_output(const Observed& observed, const Bound& bound, const ModelTerm
   return std::max(most, observed.output_seen);
 }
 
+NanoUsd cost_of(const TokenUsage& usage, const Observed& observed, const Bound& bound,
+                const ModelTerms& model) {
+  const Extras& extras = bound.extras;
+  const std::string_view tier = observed.service_tier.empty() ? extras.service_tier : observed.service_tier;
+  return model.prices_for(tier, usage.input).cost(usage) +
+         (extras.tools.fees_are_certain ? extras.tools.fees : observed.fees);
+}
+
+// Whether the body and the stream between them show all that is billed, and in which class.
+bool is_plain(const Extras& extras) {
+  return extras.unseen_input.empty() && extras.audio_input.empty() && extras.audio_output.empty() &&
+         extras.tools.rounds == 1 && extras.predicted_output == Tokens{0};
+}
+
 }  // namespace
 
 Charge charge_for(const Observed& observed, const Bound& bound, const ModelTerms& model) {
   if (observed.reported) {
     const TokenUsage usage = observed.reported->consistent();
-    return {usage, model.prices.cost(usage), Basis::reported};
+    return {usage, cost_of(usage, observed, bound, model), Basis::reported};
   }
   if (observed.ending == Ending::no_work) return {};
 
-  TokenUsage usage{.input = bound.input.best, .output = observed.output_seen};
-  if (observed.ending == Ending::finished) {
-    // With no account from a reasoning model, what it thought unseen is bounded only by time.
-    const Observed as_if_cut{
-        .ending = Ending::cut, .output_seen = usage.output, .since_sent = observed.since_sent};
-    const Tokens paid_output = model.reasoning ? most_output(as_if_cut, bound, model) : usage.output;
-    return {usage, model.prices.cost({.input = usage.input, .output = paid_output}), Basis::estimated};
+  TokenUsage usage = observed.running.value_or(TokenUsage{.input = bound.input.best});
+  TokenUsage paid = usage;
+  paid.output = most_output(observed, bound, model);
+  usage.output = observed.ending == Ending::unknown ? paid.output : observed.output_seen;
+  if (!is_plain(bound.extras) || !(observed.running || observed.ending == Ending::finished)) {
+    return {usage.consistent(), worst_cost(bound, model, paid.output), Basis::estimated};
   }
-  const Tokens output = most_output(observed, bound, model);
-  if (observed.ending == Ending::unknown) usage.output = output;
-  return {usage, model.prices.worst_cost(bound.input.upper, output), Basis::estimated};
+  const NanoUsd as_text = cost_of(paid, observed, bound, model);
+  paid.reasoning = paid.output;
+  return {usage.consistent(), std::max(as_text, cost_of(paid, observed, bound, model)), Basis::estimated};
 }
 
 Ending ending_of_error(int status) {

@@ -21,8 +21,11 @@ struct Observed {
   std::optional<TokenUsage> reported;  // The upstream's final account, if it gave one.
   Tokens output_seen;
   Duration since_sent{};
-  Duration since_drained{};     // How long output may have been piling up unread.
-  bool engine_cancels = false;  // The upstream stops any work, streamed or not, once we hang up.
+  Duration since_drained{};           // How long output may have been piling up unread.
+  bool engine_cancels = false;        // The upstream stops any work, streamed or not, once we hang up.
+  std::optional<TokenUsage> running;  // An early account, in which only the input can be relied on.
+  std::string_view service_tier;      // As reported; empty if it was not.
+  NanoUsd fees;                       // For the hosted tool calls that were seen.
 };
 
 struct Charge {

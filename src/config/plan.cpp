@@ -37,7 +37,7 @@ std::variant<Ticket, Refusal> plan_request(const Policy& policy, const Caller& c
                 .claims = policy.claims_for(caller, model, model_name, ask.input.best),
                 .pool = &model.upstream->pool,
                 .weights = model.terms.weights,
-                .output_visible = stream && !model.terms.reasoning,
+                .output_visible = stream && !model.terms.reasoning && !ask.extras.hidden_output,
                 .project = key.project,
                 .user = caller.user,
                 .model = model_name};

@@ -28,12 +28,6 @@ void claim_user(Claims& claims, const Tenant& tenant, std::string_view user) {
 
 }  // namespace
 
-std::string_view name_of(UpstreamKind kind) { return name_in(upstream_kind_names, kind); }
-
-bool cancels_on_disconnect(UpstreamKind kind) {
-  return kind == UpstreamKind::vllm || kind == UpstreamKind::llama_cpp;
-}
-
 bool Key::may_use(std::string_view model) const {
   const auto matches = [&](const std::string& pattern) { return matches_pattern(pattern, model); };
   return std::ranges::all_of(allow_lists,

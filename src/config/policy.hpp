@@ -14,6 +14,7 @@
 #include "core/address.hpp"
 #include "core/secret.hpp"
 #include "core/string_map.hpp"
+#include "core/upstream_kind.hpp"
 
 namespace tokenweir {
 
@@ -52,15 +53,6 @@ struct EdgeSettings {
   std::optional<Limit> failed_auth_per_ip = Limit{Meter::requests, Shape::bucket, Period::min, 30, 30};
 };
 
-enum class UpstreamKind { openai, vllm, sglang, llama_cpp, ollama, compatible };
-
-inline constexpr auto upstream_kind_names =
-    std::to_array<std::string_view>({"openai", "vllm", "sglang", "llama.cpp", "ollama", "compatible"});
-
-std::string_view name_of(UpstreamKind kind);
-// Whether it is known to stop unstreamed work too when its caller hangs up.
-bool cancels_on_disconnect(UpstreamKind kind);
-
 struct Timeouts {
   Duration connect = 5s;
   Duration first_byte = 10min;
@@ -79,6 +71,9 @@ struct Upstream {
   std::string api_key;            // Empty if it needs none. Safe to put in a header.
   std::filesystem::path ca_file;  // Empty for the system's certificates.
   std::string output_cap_field;   // For chat: "max_tokens" or "max_completion_tokens".
+  std::string api_version;        // Azure's. With it, URLs name a deployment; without it, they are OpenAI's.
+  // Added to every request. Names are in lower case, and both are safe to put in a header.
+  std::vector<std::pair<std::string, std::string>> headers;
   Timeouts timeouts;
   std::vector<Replica> replicas;  // In the order of `pool.replicas`.
   Pool pool;
@@ -89,10 +84,12 @@ struct Upstream {
 };
 
 struct Model {
-  std::string name;  // May end in `*`.
+  std::string name;  // The file's name or pattern, also for a model that a pattern stands for.
   const Upstream* upstream = nullptr;
   std::string upstream_model;  // Empty to send the client's own name.
-  std::string tokenizer;       // "o200k_base", "cl100k_base" or "estimate".
+  std::string tokenizer;       // "o200k_base", "cl100k_base", "estimate", "hf:ORG/NAME" or an absolute path.
+  // Set for a `passthrough` route, which is a model named after its path that find_model never gives.
+  std::optional<NanoUsd> price_per_call;
   bool priced = false;
   ModelTerms terms;
   LimitSet limits;

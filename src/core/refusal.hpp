@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "core/time.hpp"
+#include "core/units.hpp"
 
 namespace tokenweir {
 
@@ -17,6 +18,7 @@ enum class ErrorCode {
   unbounded_request,
   invalid_api_key,
   model_not_allowed,
+  tool_not_allowed,
   model_not_found,
   not_found,
   method_not_allowed,
@@ -53,6 +55,13 @@ struct Refusal {
   std::string param;    // The request field at fault, if one is.
   std::optional<LimitName> limit;
   std::optional<Duration> retry_after;  // Empty when time cannot cure it.
+
+  // For context_length_exceeded, which each format words as its provider does.
+  struct Excess {
+    Tokens input;
+    Tokens limit;
+  };
+  std::optional<Excess> excess;
 };
 
 }  // namespace tokenweir

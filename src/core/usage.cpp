@@ -9,25 +9,44 @@ constexpr Wide million = 1'000'000;
 
 TokenUsage TokenUsage::consistent() const {
   TokenUsage usage = *this;
-  usage.cache_write_1h = std::min(cache_write_1h, input);
-  usage.cache_write = std::min(cache_write, input - usage.cache_write_1h);
-  usage.cached_input = std::min(cached_input, input - usage.cache_write_1h - usage.cache_write);
-  usage.reasoning = std::min(reasoning, output);
+  Tokens left = input;
+  for (Tokens* part : {&usage.audio_input, &usage.cache_write_1h, &usage.cache_write, &usage.cached_input}) {
+    *part = std::min(*part, left);
+    left -= *part;
+  }
+  usage.audio_output = std::min(audio_output, output);
+  usage.reasoning = std::min(reasoning, output - usage.audio_output);
   return usage;
 }
 
 NanoUsd Prices::cost(const TokenUsage& usage) const {
   const TokenUsage used = usage.consistent();
-  const Tokens plain = used.input - used.cached_input - used.cache_write - used.cache_write_1h;
-  return {divide_up(Wide{plain.n} * input.n + Wide{used.cached_input.n} * cached_input.n +
-                        Wide{used.cache_write.n} * cache_write.n +
-                        Wide{used.cache_write_1h.n} * cache_write_1h.n + Wide{used.output.n} * output.n,
+  const auto at = [](Tokens tokens, NanoUsd price) { return Wide{tokens.n} * price.n; };
+  const Tokens plain_input =
+      used.input - used.cached_input - used.cache_write - used.cache_write_1h - used.audio_input;
+  return {divide_up(at(plain_input, input) + at(used.cached_input, cached_input) +
+                        at(used.cache_write, cache_write) + at(used.cache_write_1h, cache_write_1h) +
+                        at(used.audio_input, audio_input.value_or(input)) +
+                        at(used.output - used.reasoning - used.audio_output, output) +
+                        at(used.reasoning, reasoning.value_or(output)) +
+                        at(used.audio_output, audio_output.value_or(output)),
                     million)};
 }
 
+Prices Prices::dearest(const OptionalClasses& classes) const {
+  const auto if_asked = [](bool asked, std::optional<NanoUsd> price) {
+    return asked ? price.value_or(NanoUsd{}) : NanoUsd{};
+  };
+  const NanoUsd in =
+      std::max({input, cached_input, cache_write, if_asked(classes.long_cache_write, cache_write_1h),
+                if_asked(classes.audio_input, audio_input)});
+  const NanoUsd out =
+      std::max({output, reasoning.value_or(output), if_asked(classes.audio_output, audio_output)});
+  return {.input = in, .output = out, .cached_input = in, .cache_write = in, .cache_write_1h = in};
+}
+
 NanoUsd Prices::worst_cost(Tokens input_tokens, Tokens output_tokens) const {
-  const NanoUsd dearest = std::max({input, cached_input, cache_write, cache_write_1h});
-  return {divide_up(Wide{input_tokens.n} * dearest.n + Wide{output_tokens.n} * output.n, million)};
+  return dearest().cost({.input = input_tokens, .output = output_tokens});
 }
 
 }  // namespace tokenweir

@@ -1,6 +1,8 @@
 // Tokens by class, and what they cost. Plain values.
 #pragma once
 
+#include <optional>
+
 #include "core/units.hpp"
 
 namespace tokenweir {
@@ -13,10 +15,19 @@ struct TokenUsage {
   Tokens cache_write;     // At the provider's default lifetime.
   Tokens cache_write_1h;  // Not counted in `cache_write`.
   Tokens reasoning;
+  Tokens audio_input;
+  Tokens audio_output;
 
   bool operator==(const TokenUsage&) const = default;
   // Lowers any part that claims to be larger than its total, the cheapest class first.
   TokenUsage consistent() const;
+};
+
+// The dear classes that a request has to ask for.
+struct OptionalClasses {
+  bool long_cache_write = false;
+  bool audio_input = false;
+  bool audio_output = false;
 };
 
 // Each price is for a million tokens. A class with no price of its own is given `input`'s.
@@ -26,11 +37,17 @@ struct Prices {
   NanoUsd cached_input;
   NanoUsd cache_write;
   NanoUsd cache_write_1h;
+  // Without these, such tokens cost what other input or output does, and a request for audio is refused.
+  std::optional<NanoUsd> reasoning;
+  std::optional<NanoUsd> audio_input;
+  std::optional<NanoUsd> audio_output;
 
   bool operator==(const Prices&) const = default;
   // Rounds up, so that many tiny requests never add up to nothing.
   NanoUsd cost(const TokenUsage& usage) const;
-  // The most that so many tokens can cost, whichever classes they turn out to be in.
+  // Prices at which no token of a request that asks for `classes` is cheaper than it can really be.
+  Prices dearest(const OptionalClasses& classes = {}) const;
+  // The most that so many tokens can cost in a request that asks for no optional class.
   NanoUsd worst_cost(Tokens input_tokens, Tokens output_tokens) const;
 };
 

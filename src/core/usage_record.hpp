@@ -41,7 +41,7 @@ struct UsageRecord {
   std::string project;
   std::string key;  // The key's name.
   std::string user;
-  std::string_view route;  // Static text, such as "/v1/chat/completions".
+  std::string_view route;  // Static text, such as "/v1/chat/completions" or "passthrough".
   std::string model;       // As the client named it, if the policy knows it.
   std::string upstream;
 
@@ -59,6 +59,8 @@ struct UsageRecord {
 
   Basis basis = Basis::none;
   TokenUsage usage;
+  std::string service_tier;  // As the upstream reported it, if the model has prices for it.
+  std::int64_t hosted_tool_calls = 0;
   std::int64_t weighted_tokens = 0;
   NanoUsd held;
   NanoUsd cost;

@@ -6,8 +6,10 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
 
 #include "admission/bound.hpp"
+#include "core/upstream_kind.hpp"
 #include "tokenizer/tokenizer.hpp"
 
 namespace tokenweir {
@@ -20,12 +22,20 @@ struct Counting {
   bool exact = false;  // Whether it is the model's own, or only an estimate.
 };
 
+// Whose conventions a route follows for errors, keys and rate-limit headers.
+enum class Dialect { openai, anthropic };
+
 // The gateway's deliberate changes to a request.
 struct Edits {
   std::string_view model;  // Empty to keep the client's.
   Tokens output_cap;       // Unused by a route that generates nothing.
   // The one field that the upstream obeys. A route that has only one such field ignores this.
   std::string_view output_cap_field;
+};
+
+struct HostedCalls {
+  std::string tool;  // As HostedTool::name.
+  std::int64_t count = 0;
 };
 
 // What an answer has shown so far.
@@ -35,6 +45,12 @@ struct AnswerFacts {
   std::int64_t output_events = 0;   // Pieces of a stream that carried output; each is at least a token.
   bool finished = false;            // The upstream said that the answer is complete.
   bool failed = false;              // An error came inside the stream.
+
+  std::optional<TokenUsage> running_usage;  // An early account, in which only the input can be relied on.
+  std::string service_tier;                 // As reported, in the names of Extras::service_tier; or "flex".
+  std::vector<HostedCalls> hosted_calls;
+  std::string response_id;  // Of a response that the upstream may keep; empty if longer than 256 bytes.
+  bool pending = false;     // A background response that is still queued or running.
 };
 
 // Passes a stream on, event by event, and counts it. One thread at a time.
@@ -68,6 +84,21 @@ class ParsedRequest {
   virtual bool stream() const = 0;
   virtual std::int64_t prompts() const = 0;
 
+  // The response that it continues; empty if none. The caller adds that one's size to the input.
+  virtual std::string_view previous_response_id() const { return {}; }
+  // Whether the upstream is asked to keep the response, and whether to go on without the connection.
+  virtual bool stores_response() const { return false; }
+  virtual bool background() const { return false; }
+
+  // Decides, once the model is known, what to clamp, remove or refuse. Call it once, before those below.
+  // The arguments must outlive the request.
+  virtual std::optional<Refusal> apply_policy(const RequestRules& /*rules*/, const ModelTerms& /*model*/,
+                                              UpstreamKind /*kind*/) {
+    return std::nullopt;
+  }
+  // The hosted tools that were removed, as printable names joined by ", ", in at most 256 bytes.
+  virtual std::string_view removed_tools() const { return {}; }
+
   // Counts the input. Once it is known to pass `stop_above`, counting may stop at some larger number.
   virtual Ask measure(const Counting& counting, Tokens stop_above) const = 0;
   // Appends the body for the upstream: the client's bytes, apart from `edits` and a request for usage.
@@ -85,6 +116,8 @@ class Format {
   virtual std::string_view route() const = 0;
   // What follows an upstream's base URL, "/chat/completions".
   virtual std::string_view upstream_path() const = 0;
+
+  virtual Dialect dialect() const { return Dialect::openai; }
 
   // Both may add capacity to `body`, and leave its content alone.
   virtual std::variant<std::unique_ptr<ParsedRequest>, Refusal> read_request(std::string& body) const = 0;

@@ -45,7 +45,9 @@ TEST(Prices, TheTiniestUseCostsSomething) {
 }
 
 TEST(Prices, TheWorstCaseTakesTheDearestClass) {
-  EXPECT_EQ(prices.worst_cost(Tokens{100}, Tokens{10}), NanoUsd{480'000});
+  EXPECT_EQ(prices.worst_cost(Tokens{100}, Tokens{10}), NanoUsd{330'000});
+  EXPECT_EQ(prices.dearest({.long_cache_write = true}).cost({.input = {100}, .output = {10}}),
+            NanoUsd{480'000});
 }
 
 TEST(TimeText, ReadsWhatItWrites) {

@@ -1,0 +1,79 @@
+// What the policy says of a model and of a caller, as far as it bears on one request's cost. Plain values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "admission/limit.hpp"
+
+namespace tokenweir {
+
+// Prices that stand in for a model's plain ones, for the whole of a request.
+struct PriceVariant {
+  std::string service_tier;  // Empty for the default one.
+  Tokens above;              // They apply to a request with more input than this.
+  Prices prices;
+
+  bool operator==(const PriceVariant&) const = default;
+};
+
+// How a model turns an image into tokens.
+struct ImageFormula {
+  enum class Kind {
+    unknown,  // Held at the dearest of the known formulas.
+    tiles,    // `base`, and `per_tile` for each 512-pixel tile once the image has been shrunk.
+    patches,  // `multiplier` for each square of `patch_pixels`, up to `most_patches`.
+  };
+
+  Kind kind = Kind::unknown;
+  Tokens base;
+  Tokens per_tile;
+  std::int64_t patch_pixels = 32;
+  std::int64_t most_patches = 0;  // At the highest detail that the model takes.
+  Ratio multiplier;
+
+  bool operator==(const ImageFormula&) const = default;
+};
+
+struct ModelTerms {
+  Prices prices;
+  Weights weights;
+  std::optional<Tokens> context_window;
+  std::optional<Tokens> max_output_tokens;
+  bool exact_tokenizer = false;
+  bool reasoning = false;              // It may generate output that we don't see.
+  std::int64_t max_output_rate = 300;  // Tokens a second, for each sequence.
+  std::vector<PriceVariant> price_variants;
+  ImageFormula images;
+
+  bool has_service_tier(std::string_view service_tier) const;
+  // A service tier with no prices of its own takes the default one's.
+  const Prices& prices_for(std::string_view service_tier, Tokens input) const;
+};
+
+// A tool that a provider runs and bills.
+struct HostedTool {
+  std::string name;  // Without a version or a date: "web_search".
+  NanoUsd price_per_call;
+  std::int64_t max_calls = 5;  // In one request.
+  // The most that one call adds to the context. Empty if only the context window bounds it.
+  std::optional<Tokens> max_result_tokens;
+};
+
+// What one caller may ask for in one request.
+struct RequestRules {
+  std::optional<Tokens> max_input_tokens;
+  Tokens max_output_tokens{32768};
+  std::int64_t max_choices = 8;
+  std::optional<Tokens> max_reasoning_tokens;
+  std::vector<const HostedTool*> hosted_tools;  // The policy owns them.
+  bool refuse_other_hosted_tools = false;       // Otherwise they are removed.
+  bool background_responses = false;
+
+  // Null if the caller may not use it.
+  const HostedTool* hosted_tool(std::string_view name) const;
+};
+
+}  // namespace tokenweir
