@@ -75,6 +75,10 @@ void Fleet::configure(Known& known, const Pool& pool) {
     lineup.replicas.push_back(std::move(replica));
   }
   if (!known.lineup || known.lineup->replicas != lineup.replicas) {
+    known.alone.clear();
+    for (const auto& replica : lineup.replicas) {
+      known.alone.push_back(std::make_shared<Lineup>(Lineup{&known.state, {replica}}));
+    }
     known.lineup = std::make_shared<Lineup>(std::move(lineup));
   }
   std::erase_if(known.replicas, [](const auto& each) { return each.second.expired(); });
@@ -85,10 +89,16 @@ void Fleet::configure(Known& known, const Pool& pool) {
 Fleet::Found Fleet::find(const Pool& pool) {
   const auto [place, is_new] = pools_.try_emplace(pool.name);
   Known& known = place->second;
-  if (is_new) known.state.number = pools_.size() - 1;
+  if (is_new) known.state.number = pools_.size();
   const bool changed = is_new || known.configured != pool.replicas;
   if (changed) configure(known, pool);
   return {known.lineup, changed};
+}
+
+std::shared_ptr<Lineup> Fleet::narrow(const Ticket& ticket) {
+  if (ticket.takes_no_slot) return boundless_;
+  const Known& known = pools_.at(ticket.pool->name);
+  return ticket.replica && known.alone.size() > 1 ? known.alone.at(*ticket.replica) : known.lineup;
 }
 
 std::vector<ReplicaLoad> Fleet::loads() const {

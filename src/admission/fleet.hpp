@@ -63,6 +63,8 @@ class Fleet {
 
   // Takes the pool's capacities as the ones now in force.
   Found find(const Pool& pool);
+  // The replicas that a ticket may run on. Requires that its pool was the last to be found under that name.
+  std::shared_ptr<Lineup> narrow(const Ticket& ticket);
   std::vector<ReplicaLoad> loads() const;
 
  private:
@@ -70,12 +72,16 @@ class Fleet {
     PoolState state;
     std::vector<Pool::Replica> configured;
     std::shared_ptr<Lineup> lineup;
+    std::vector<std::shared_ptr<Lineup>> alone;              // Each of the lineup's replicas by itself.
     std::map<std::string, std::weak_ptr<Replica>> replicas;  // By id.
   };
 
   static void configure(Known& known, const Pool& pool);
 
   StableStringMap<Known> pools_;
+  PoolState no_pool_;  // Number 0.
+  std::shared_ptr<Lineup> boundless_ =
+      std::make_shared<Lineup>(Lineup{&no_pool_, {std::make_shared<Replica>()}});
 };
 
 }  // namespace tokenweir::admit

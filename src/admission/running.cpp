@@ -37,6 +37,7 @@ void set_demand(Request& request) {
   const Tokens ceiling = ticket.bound.output_ceiling();
   request.output_held = std::min(ticket.tranche.value_or(ceiling), ceiling);
   request.demand.from_others = quantities_of(ticket, ceiling);
+  if (ticket.takes_no_slot) request.demand.from_others[Meter::concurrency] = 0;
   request.demand.from_buckets =
       ticket.tranche ? quantities_of(ticket, request.output_held) : request.demand.from_others;
   request.spare = next_tranche(request);
@@ -51,8 +52,9 @@ Grant Running::start(Request& request, const Placement& placement, Time now) {
     entry->earmarks->advance(counter);
     entry->earmarks->take(counter, request.want(*entry));
   }
-  Grant grant{
-      .replica = placement.replica, .waited = now - request.arrived, .output_held = request.output_held};
+  Grant grant{.replica = ticket.replica.value_or(placement.replica),
+              .waited = now - request.arrived,
+              .output_held = request.output_held};
   if (const auto shadow = worst_shortage(request.entries, request.demand, true)) {
     grant.shadow_limit = shadow->entry->name();
   }

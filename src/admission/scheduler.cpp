@@ -128,6 +128,7 @@ std::optional<Verdict> Scheduler::State::queue_or_refuse(Request& request,
 
 std::optional<Verdict> Scheduler::State::submit(const Ticket& ticket, Time now, Decisions& decided) {
   std::shared_ptr<admit::Lineup> lineup = lineup_of(*ticket.pool);
+  if (ticket.replica || ticket.takes_no_slot) lineup = fleet.narrow(ticket);
   Entries entries = book.find(ticket.claims, now);
   // A reload shows first in a request's claims. Its tenant's waiters go by the new limits from then on.
   admit::TenantState& tenant = tenants.enter(ticket.tenant);

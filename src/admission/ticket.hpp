@@ -80,6 +80,8 @@ struct Ticket {
   bool output_visible = false;
   // If set, token buckets hold this much output at a time, over all sequences, in place of the ceiling.
   std::optional<Tokens> tranche;
+  std::optional<std::size_t> replica;  // If set, it runs on this one of the pool's and on no other.
+  bool takes_no_slot = false;          // It counts toward no concurrency limit and no replica's capacity.
 
   // Admission ignores these; they say which usage reports count the hold.
   std::string_view project;

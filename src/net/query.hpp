@@ -12,6 +12,9 @@ namespace tokenweir::net {
 // Text that is not validly encoded is returned as it is.
 std::string percent_decoded(std::string_view text);
 
+// Encodes all but letters, digits and "-._~", so that the text can stand in a path or a query.
+std::string percent_encoded(std::string_view text);
+
 // The decoded names and values, in order; empty if the query is malformed.
 std::optional<std::vector<std::pair<std::string, std::string>>> parse_query(std::string_view query);
 

@@ -1,0 +1,95 @@
+#include "admission/learning.hpp"
+
+#include <algorithm>
+
+namespace tokenweir {
+namespace {
+
+// Below this a request's error is mostly the template's; above it, mostly the tokenizer's.
+constexpr Tokens mostly_text{400};
+constexpr Ratio least_ratio = Ratio::percent(50);
+constexpr Ratio greatest_ratio = Ratio::whole(4);
+constexpr std::int64_t greatest_overhead = 8192;
+
+template <class Recent, class Key>
+auto* find_in(Recent& recent, const Key& key) {
+  if (const auto found = recent.newer.find(key); found != recent.newer.end()) return &found->second;
+  const auto found = recent.older.find(key);
+  return found == recent.older.end() ? nullptr : &found->second;
+}
+
+template <class Recent, class Key>
+auto& touch(Recent& recent, const Key& key, std::size_t remembered) {
+  if (const auto found = recent.newer.find(key); found != recent.newer.end()) return found->second;
+  auto kept = recent.older.extract(key);
+  if (recent.newer.size() >= remembered) recent.older = std::exchange(recent.newer, {});
+  return kept ? recent.newer.insert(std::move(kept)).position->second : recent.newer[key];
+}
+
+Digest within(const Digest& source, Digest conversation) {
+  std::ranges::transform(source, conversation, conversation.begin(), std::bit_xor<std::uint8_t>{});
+  return conversation;
+}
+
+bool shows_all_input(const Ask& ask) {
+  const Extras& extras = ask.extras;
+  return ask.prompts == 1 && ask.input.best > Tokens{0} && extras.unseen_input.empty() &&
+         extras.audio_input.empty() && extras.tools.rounds == 1 && extras.tools.fees == NanoUsd{0};
+}
+
+}  // namespace
+
+void Learning::Typical::add(std::int64_t sample) {
+  samples_[count_++ % samples_.size()] = static_cast<std::int32_t>(sample);
+  if (count_ < 3 || sample == value_) return;
+  auto sorted = samples_;
+  const std::size_t size = std::min(count_, sorted.size());
+  std::nth_element(sorted.begin(), sorted.begin() + size / 2, sorted.begin() + size);
+  value_ = sorted[size / 2];
+}
+
+std::optional<Lesson> Learning::correct(std::string_view source, bool exact, Ask& ask) {
+  if (!shows_all_input(ask)) return std::nullopt;
+  Lesson lesson{ask.input, exact};
+  const Fit* known_fit = find_in(fits_, source);
+  const Fit fit = known_fit == nullptr ? Fit{} : *known_fit;
+  const auto scaled = [&](Tokens count) { return Tokens{Ratio{fit.ratio.value()}.of(count.n)}; };
+
+  InputSize size{scaled(ask.input.best) + Tokens{fit.overhead.value()}, ask.input.upper + fit.past_upper};
+  if (!ask.prefixes.empty()) {
+    const Digest from = sha256(source);
+    lesson.whole = within(from, ask.prefixes.front().digest);
+    for (const Prefix& prefix : ask.prefixes) {
+      const Tokens* reported = find_in(conversations_, within(from, prefix.digest));
+      if (reported == nullptr) continue;
+      size = {*reported + scaled(prefix.rest.best), *reported + prefix.rest.upper};
+      break;
+    }
+  }
+  // Only a report of this very conversation lowers what money holds; a ratio never does.
+  size.best = std::clamp(size.best, Tokens{1}, size.upper);
+  ask.input = ask.longest_prompt = size;
+  return lesson;
+}
+
+void Learning::learn(std::string_view source, const Lesson& lesson, Tokens reported_input) {
+  const Tokens counted = lesson.counted.best;
+  if (reported_input <= Tokens{0}) return;
+  Fit& fit = touch(fits_, source, remembered_);
+  if (lesson.exact || counted < mostly_text) {
+    const std::int64_t overhead = reported_input.n - Ratio{fit.ratio.value()}.of(counted.n);
+    fit.overhead.add(std::clamp<std::int64_t>(overhead, 0, greatest_overhead));
+  } else {
+    const std::int64_t ratio =
+        saturate(Wide{reported_input.n - fit.overhead.value()} * Ratio::one / counted.n);
+    fit.ratio.add(std::clamp(ratio, least_ratio.millionths, greatest_ratio.millionths));
+  }
+  fit.past_upper =
+      std::clamp(reported_input - lesson.counted.upper, fit.past_upper, Tokens{greatest_overhead});
+
+  // A report that is far too low may be of a prompt that was cut short, or of only its uncached part.
+  const bool believable = reported_input.n >= (lesson.exact ? Ratio::percent(90) : least_ratio).of(counted.n);
+  if (lesson.whole && believable) touch(conversations_, *lesson.whole, remembered_) = reported_input;
+}
+
+}  // namespace tokenweir

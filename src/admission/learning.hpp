@@ -1,0 +1,69 @@
+// Corrects our count of a request's input from what upstreams have reported before. Pure; the caller
+// serialises access.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "admission/bound.hpp"
+#include "core/string_map.hpp"
+
+namespace tokenweir {
+
+// What an answer's usage can be compared with.
+struct Lesson {
+  InputSize counted;  // Before any correction.
+  bool exact = false;
+  std::optional<Digest> whole;  // The conversation's, if it is long enough to remember.
+};
+
+// A `source` names one tenant's use of one model on one route. Tenants are kept apart because their texts
+// differ, and so that none can skew another's counts.
+class Learning {
+ public:
+  // It remembers between `remembered` and twice as many sources, and as many conversations.
+  explicit Learning(std::size_t remembered = 100'000) : remembered_{remembered} {}
+
+  // Corrects `ask`. Empty if its usage will teach nothing, because the body is not all of its input.
+  std::optional<Lesson> correct(std::string_view source, bool exact, Ask& ask);
+  void learn(std::string_view source, const Lesson& lesson, Tokens reported_input);
+
+ private:
+  // The median of the last few samples, so that an odd request moves nothing.
+  class Typical {
+   public:
+    explicit Typical(std::int32_t prior) : value_{prior} {}
+    std::int64_t value() const { return value_; }
+    void add(std::int64_t sample);
+
+   private:
+    std::array<std::int32_t, 9> samples_{};
+    std::size_t count_ = 0;
+    std::int32_t value_;
+  };
+
+  struct Fit {
+    Typical ratio{Ratio::one};  // In millionths.
+    Typical overhead{0};
+    Tokens past_upper;  // The most by which a report has passed our upper bound.
+  };
+
+  // Forgets what has not been used since the last but one time that it filled up.
+  template <class Map>
+  struct Recent {
+    Map newer;
+    Map older;
+  };
+
+  std::size_t remembered_;
+  Recent<StringMap<Fit>> fits_;
+  Recent<absl::flat_hash_map<Digest, Tokens>> conversations_;
+};
+
+}  // namespace tokenweir
