@@ -44,6 +44,8 @@ struct Field {
   bool folded = false;    // Whether folding changed it.
   json::Span name_span;
   json::Value value;
+
+  json::Span span() const { return {name_span.begin, value.span().end}; }
 };
 
 // The members of one object. Parsers differ in which of two equal names they keep, and Go's ignores case,

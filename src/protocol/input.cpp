@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "protocol/json/text.hpp"
+#include "protocol/prefixes.hpp"
+#include "protocol/readers.hpp"
 
 namespace tokenweir {
 namespace {
@@ -15,11 +17,7 @@ constexpr std::int64_t schema_member = 8;   // Quotes, spaces, or a pair of XML 
 constexpr std::int64_t call_argument = 24;  // Tags with attributes.
 constexpr std::int64_t exponent = 24;       // 1e20 may come back with all its digits.
 
-InputSize& operator+=(InputSize& sum, InputSize more) {
-  sum.best += more.best;
-  sum.upper += more.upper;
-  return sum;
-}
+constexpr Tokens long_conversation{1000};
 
 // What writing text as a JSON string adds, when only what JSON demands is escaped.
 std::int64_t quoting_margin(std::string_view text) {
@@ -138,33 +136,72 @@ class Input::Counter {
   std::string scratch_;
 };
 
-Input::Piece Input::piece_of(json::Value value, Rendering rendering) {
+Input::Piece Input::piece_of(json::Value value, Rendering rendering, Owner owner) {
   const json::Span span = value.span();
-  if (!value.is(json::Kind::string)) return {span, Rendering::structure};
-  return {{span.begin + 1, span.end - 1}, rendering, value.escaped()};
+  if (!value.is(json::Kind::string)) return {span, Rendering::structure, false, owner};
+  return {{span.begin + 1, span.end - 1}, rendering, value.escaped(), owner};
 }
 
 void Input::add(json::Value value, Rendering rendering) {
-  if (!value.is_null()) shared_.push_back(piece_of(value, rendering));
+  if (!value.is_null()) shared_.push_back(piece_of(value, rendering, current_));
 }
 
-void Input::add_fixed(InputSize size) { fixed_ += size; }
+void Input::add_fixed(InputSize size) {
+  fixed_ += size;
+  if (current_ != outside) fixed_by_message_.back() += size;
+}
+
+void Input::add_other(json::Value value) {
+  if (is_unset(value)) return;
+  add_margin(per_piece);
+  add(value);
+}
+
+void Input::add_variable(json::Value value) {
+  if (!value.is_null()) shared_.push_back(piece_of(value, Rendering::text, variable));
+}
+
+void Input::add_image(const Image& image) {
+  images_.push_back({image, image.is_inline ? current_ : variable});
+}
+
+void Input::begin_message(json::Value message) {
+  if (fixed_by_message_.empty()) first_message_at_ = message.span().begin;
+  current_ = static_cast<Owner>(fixed_by_message_.size());
+  fixed_by_message_.emplace_back();
+}
 
 void Input::add_text_prompt(json::Value text) {
-  prompts_.push_back({.text = piece_of(text, Rendering::text)});
+  prompts_.push_back({.text = piece_of(text, Rendering::text, outside)});
 }
 
 void Input::add_token_prompt(Tokens ids) { prompts_.push_back({.ids = ids}); }
 
+Ask Input::measure_conversation(std::string_view body, Counter& counter, Tokens stop_above) const {
+  InputSize total = fixed_;
+  InputSize variable_size;
+  auto by_message = fixed_by_message_;
+  const auto count = [&](InputSize size, Owner owner) {
+    total += size;
+    if (owner != outside) (owner == variable ? variable_size : by_message[owner]) += size;
+  };
+  for (const auto& [image, owner] : images_) count(image_tokens(image, image_formula_), owner);
+  for (const Piece& piece : shared_) {
+    if (total.best > stop_above) break;
+    count(counter.size_of(piece, stop_above - total.best), piece.owner);
+  }
+  Ask ask{.input = total, .longest_prompt = total};
+  if (total.best >= long_conversation && total.best <= stop_above && !by_message.empty()) {
+    ask.prefixes = find_prefixes(body, first_message_at_, by_message, variable_size);
+  }
+  return ask;
+}
+
 Ask Input::measure(std::string_view body, const Counting& counting, Tokens stop_above) const {
   Counter counter{body, counting};
-  InputSize shared = fixed_;
-  for (const Piece& piece : shared_) {
-    if (shared.best > stop_above) break;
-    shared += counter.size_of(piece, stop_above - shared.best);
-  }
-  if (prompts_.empty()) return {.input = shared, .longest_prompt = shared};
+  if (prompts_.empty()) return measure_conversation(body, counter, stop_above);
 
+  const InputSize shared = measure_conversation(body, counter, stop_above).input;
   Ask ask{.prompts = prompts()};
   for (const Prompt& prompt : prompts_) {
     if (ask.input.best > stop_above) break;

@@ -6,6 +6,7 @@
 #include <absl/container/inlined_vector.h>
 
 #include "protocol/format.hpp"
+#include "protocol/image.hpp"
 #include "protocol/json/document.hpp"
 
 namespace tokenweir {
@@ -18,6 +19,8 @@ enum class Rendering : std::uint8_t {
   structure,  // Any other JSON value, written out anew.
 };
 
+inline constexpr Tokens per_piece{8};  // The margin for what joins a part or an extra field to the rest.
+
 // Holds offsets only, so it can outlive the Document that it was filled from.
 class Input {
  public:
@@ -26,19 +29,43 @@ class Input {
   void add_fixed(InputSize size);
   void add_margin(Tokens margin) { add_fixed({.upper = margin}); }
 
+  // For a field whose content is input and has no shape that we know. Adds nothing if it is unset.
+  void add_other(json::Value value);
+  // As `add`, for what a later message can bring into the bill, such as a tool whose loading is deferred.
+  // It stays in the `rest` of every prefix.
+  void add_variable(json::Value value);
+  // See media.hpp. The formula may be set later, and is `unknown` until then.
+  void add_image(const Image& image);
+  void set_image_formula(const ImageFormula& formula) { image_formula_ = formula; }
+
+  // Put these around all that is added for each element of the conversation's top-level array, and `measure`
+  // gives prefixes. Their digests are taken from the body itself, so every setting is covered.
+  void begin_message(json::Value message);
+  void end_message() { current_ = outside; }
+
   // A request to which no prompt is added has one.
   void add_text_prompt(json::Value text);
   void add_token_prompt(Tokens ids);
   std::int64_t prompts() const { return std::max<std::int64_t>(1, std::ssize(prompts_)); }
 
-  // Fills in `input`, `longest_prompt` and `prompts`.
+  // Fills in `input`, `longest_prompt`, `prompts` and `prefixes`. The thread must have no Document open.
   Ask measure(std::string_view body, const Counting& counting, Tokens stop_above) const;
 
  private:
+  // Which message something belongs to, if any.
+  using Owner = std::uint32_t;
+  static constexpr Owner outside = ~Owner{0};
+  static constexpr Owner variable = outside - 1;
+
   struct Piece {
     json::Span span;  // Without a string's quotes.
     Rendering rendering = Rendering::text;
     bool escaped = false;
+    Owner owner = outside;
+  };
+  struct OwnedImage {
+    Image image;
+    Owner owner = outside;
   };
   struct Prompt {
     Piece text;
@@ -46,11 +73,17 @@ class Input {
   };
   class Counter;
 
-  static Piece piece_of(json::Value value, Rendering rendering);
+  static Piece piece_of(json::Value value, Rendering rendering, Owner owner);
+  Ask measure_conversation(std::string_view body, Counter& counter, Tokens stop_above) const;
 
   absl::InlinedVector<Piece, 8> shared_;
   absl::InlinedVector<Prompt, 1> prompts_;
   InputSize fixed_;
+  std::vector<OwnedImage> images_;
+  ImageFormula image_formula_;
+  absl::InlinedVector<InputSize, 8> fixed_by_message_;  // Parts of `fixed_`.
+  std::uint32_t first_message_at_ = 0;
+  Owner current_ = outside;
 };
 
 }  // namespace tokenweir

@@ -22,7 +22,6 @@ constexpr InputSize per_name{Tokens{1}, Tokens{1 + 8}};
 constexpr InputSize per_image{Tokens{1600}, Tokens{48'169}};
 
 constexpr Tokens per_plain_prompt{8};  // Special tokens at its ends.
-constexpr Tokens per_piece{8};         // What joins a part or an extra field to the rest.
 constexpr Tokens per_tool_use{32};     // The tags around a definition, a call or a result.
 constexpr Tokens tool_preamble{1024};  // Instructions on how to call tools or to follow a schema.
 

@@ -1,0 +1,229 @@
+#include "protocol/engine_fields.hpp"
+
+#include <array>
+
+#include "protocol/readers.hpp"
+
+namespace tokenweir {
+namespace {
+
+using json::Value;
+using enum Treatment;
+
+bool is_one(Value value) { return value.whole_number() == 1; }
+bool is_minus_one(Value value) { return value.whole_number() == -1; }
+bool is_standard(Value value) { return value.equals("standard"); }
+bool is_global(Value value) { return value.equals("global"); }
+
+// OpenAI's own ceiling. Engines go up to the whole vocabulary, for every token.
+bool is_few_alternatives(Value value) {
+  const Wide count = value.whole_number().value_or(-1);
+  return value.is_true() || (count >= 0 && count <= 20);
+}
+
+// Engines hold back as much output as the longest stop string, where a stream that is cut would not show it.
+bool is_short_stop(Value value) {
+  constexpr std::size_t longest = 256;
+  for (const Value stop : value.elements()) {
+    if (!is_short_stop(stop)) return false;
+  }
+  return value.written().size() <= longest || value.text().size() <= longest;
+}
+
+constexpr std::string_view other_price = "selects a different price";
+constexpr std::string_view other_model = "can select another model or provider";
+constexpr std::string_view hosted_tool = "runs a tool that the provider bills separately";
+constexpr std::string_view fan_out = "generates more sequences than 'n' shows";
+constexpr std::string_view forced_length = "forces the model to keep generating";
+constexpr std::string_view unseen_input = "adds input that cannot be counted";
+constexpr std::string_view engine_control = "changes how the engine schedules or runs the work";
+constexpr std::string_view large_answer = "makes the engine compute and return far more than the text";
+constexpr std::string_view hidden_settings = "carries settings that the gateway does not read";
+
+constexpr std::string_view other_route = "is input that belongs to another route";
+
+// The commonest come first.
+constexpr auto known = std::to_array<FieldRule>({
+    {"max_tokens", output_cap},
+    {"max_completion_tokens", output_cap},
+    {"max_output_tokens", output_cap},
+    {"max_new_tokens", output_cap},
+    {"n_predict", output_cap},
+    {"num_predict", output_cap},
+
+    {"thinking_token_budget", reasoning_budget},
+    {"reasoning_budget_tokens", reasoning_budget},
+    {"thinking_budget_tokens", reasoning_budget},
+
+    {"chat_template_kwargs", template_arguments},
+    {"reasoning_budget_message", input},
+    {"tool_choice", input},
+    {"function_call", input},
+    {"suffix", input},
+    {"system", input},
+    {"system_prompt", input},
+    {"instruction", input},
+    {"instructions", input},
+    {"input_prefix", input},
+    {"input_suffix", input},
+    {"input_extra", input},
+
+    // OpenAI's, which engines also read on routes that don't have them
+    {"messages", refused, other_route},
+    {"prompt", refused, other_route},
+    {"input", refused, other_route},
+    {"n", refused, "generates several sequences", is_one},
+    {"best_of", refused, fan_out, is_one},
+    {"stop", refused, "is long enough to hold back output unseen", is_short_stop},
+    {"logprobs", refused, large_answer, is_few_alternatives},
+    {"top_logprobs", refused, large_answer, is_few_alternatives},
+
+    // vLLM
+    {"use_beam_search", refused, fan_out},
+    {"min_tokens", refused, forced_length},
+    {"ignore_eos", refused, forced_length},
+    {"documents", refused, unseen_input},
+    {"chat_template", refused, unseen_input},
+    {"prompt_embeds", refused, unseen_input},
+    {"mm_processor_kwargs", refused, unseen_input},
+    {"media_io_kwargs", refused, unseen_input},
+    {"priority", refused, engine_control},
+    {"logits_processors", refused, engine_control},
+    {"kv_transfer_params", refused, engine_control},
+    {"ec_transfer_params", refused, engine_control},
+    {"stream_interval", refused, "holds back output unseen", is_one},
+    {"vllm_xargs", refused, hidden_settings},
+    {"prompt_logprobs", refused, large_answer},
+
+    // llama.cpp
+    {"n_cmpl", refused, fan_out, is_one},
+    {"n_probs", refused, large_answer, is_few_alternatives},
+    {"lora", refused, other_model},
+    {"id_slot", refused, engine_control, is_minus_one},
+    {"response_fields", refused, "can remove the usage from the answer"},
+
+    // SGLang
+    {"min_new_tokens", refused, forced_length},
+    {"input_ids", refused, unseen_input},
+    {"session_params", refused, unseen_input},
+    {"max_dynamic_patch", refused, unseen_input},
+    {"min_dynamic_patch", refused, unseen_input},
+    {"images_config", refused, unseen_input},
+    {"lora_path", refused, other_model},
+    {"custom_logit_processor", refused, engine_control},
+    {"bootstrap_host", refused, engine_control},
+    {"routed_dp_rank", refused, engine_control},
+    {"data_parallel_rank", refused, engine_control},
+    {"return_routed_experts", refused, large_answer},
+    {"return_hidden_states", refused, large_answer},
+    {"sampling_params", refused, hidden_settings},
+
+    // Routers and other providers
+    {"models", refused, other_model},
+    {"provider", refused, other_model},
+    {"preset", refused, other_model},
+    {"fallbacks", refused, other_model},
+    {"context_window_fallbacks", refused, other_model},
+    {"content_policy_fallbacks", refused, other_model},
+    {"api_base", refused, other_model},
+    {"base_url", refused, other_model},
+    {"num_retries", refused, "makes the upstream repeat the work"},
+    {"extra_body", refused, hidden_settings},
+    {"user_config", refused, hidden_settings},
+    {"speed", refused, other_price, is_standard},
+    {"inference_geo", refused, other_price, is_global},
+    {"plugins", refused, hosted_tool},
+    {"search_parameters", refused, hosted_tool},
+    {"enable_search", refused, hosted_tool},
+    {"data_sources", refused, hosted_tool},
+    {"mcp_servers", refused, hosted_tool},
+});
+
+// For these, an empty object or a zero turns the feature on with its defaults.
+bool is_on_when_present(std::string_view name) {
+  return name == "search_parameters" || name == "prompt_logprobs" || name == "id_slot" ||
+         name.ends_with("_rank");
+}
+
+const FieldRule* rule_for(std::string_view name) {
+  const auto* found = std::ranges::find(known, name, &FieldRule::name);
+  return found == known.end() ? nullptr : found;
+}
+
+Fault check_harmless(const FieldRule& rule, Value value) {
+  const bool is_off = is_on_when_present(rule.name) ? value.is_null() || value.is_false() : is_unset(value);
+  if (is_off || (rule.is_harmless && rule.is_harmless(value))) return std::nullopt;
+  return unbounded("", rule.harm);
+}
+
+Fault read_template_arguments(Value arguments, Input& counted) {
+  if (arguments.is_null()) return std::nullopt;
+  // Engines merge these into the call that applies the template, where they replace the real ones.
+  const std::initializer_list<std::string_view> overrides = {"chat_template", "documents", "tools",
+                                                             "messages", "conversation"};
+  Fields fields;
+  if (Fault fault = fields.read(arguments, overrides)) return fault;
+  for (const std::string_view name : overrides) {
+    if (!is_unset(fields[name])) return unbounded(name, unseen_input);
+  }
+  counted.add_other(arguments);
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::span<const FieldRule> engine_rules() { return known; }
+
+bool is_engine_field(std::string_view name) { return rule_for(name) != nullptr; }
+
+Fault EngineFields::read(const Field& field, Input& input, EditList& edits) {
+  const FieldRule* rule = rule_for(field.name);
+  if (!rule) return std::nullopt;
+  switch (rule->treatment) {
+    case Treatment::output_cap:
+      edits.remove(field.span());
+      return read_output_cap(field);
+    case Treatment::reasoning_budget:
+      return read_budget(field);
+    case Treatment::input:
+      input.add_other(field.value);
+      return std::nullopt;
+    case Treatment::template_arguments:
+      return read_template_arguments(field.value, input);
+    default:
+      return check_harmless(*rule, field.value);
+  }
+}
+
+Fault EngineFields::read_output_cap(const Field& field) {
+  // Under the engines' own names, -1 is the usual way to name no cap.
+  if (field.name.ends_with("_predict") && is_minus_one(field.value)) return std::nullopt;
+  std::int64_t cap = 0;
+  if (Fault fault = read_count(field.value, cap)) return fault;
+  if (cap > 0) output_cap_ = std::min(Tokens{cap}, output_cap_.value_or(Tokens{cap}));
+  return std::nullopt;
+}
+
+Fault EngineFields::read_budget(const Field& field) {
+  budget_members_.push_back(field.span());
+  if (field.value.is_null() || is_minus_one(field.value)) return std::nullopt;
+  const Wide budget = field.value.whole_number().value_or(-1);
+  if (budget < 0) return invalid("", "must be a whole number of tokens, or -1");
+  budget_ = std::min(budget_, Tokens{saturate(budget)});
+  return std::nullopt;
+}
+
+void EngineFields::limit_reasoning(const RequestRules& rules, UpstreamKind kind, bool reasons,
+                                   json::Span root, EditList& edits) const {
+  if (!rules.max_reasoning_tokens) return;
+  // vLLM refuses a budget unless it was started with a reasoning parser.
+  const bool is_vllm = kind == UpstreamKind::vllm && (reasons || !budget_members_.empty());
+  if (!is_vllm && kind != UpstreamKind::llama_cpp) return;
+  for (const json::Span member : budget_members_) edits.remove(member);
+  const std::int64_t budget = std::min(budget_, *rules.max_reasoning_tokens).n;
+  edits.append(root, is_vllm ? "thinking_token_budget" : "reasoning_budget_tokens", budget);
+  // Older builds of llama.cpp know only this name.
+  if (!is_vllm) edits.append(root, "thinking_budget_tokens", budget);
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,56 @@
+// The top-level fields that engines and routers obey on every route, whatever its format says.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "protocol/edit_list.hpp"
+#include "protocol/input.hpp"
+
+namespace tokenweir {
+
+enum class Treatment {
+  output_cap,          // One of the names of the output cap.
+  reasoning_budget,    // One of the names of the cap on reasoning.
+  input,               // Its content is counted.
+  template_arguments,  // Counted, unless it replaces the template or its input.
+  refused,             // Unless its value is harmless.
+};
+
+struct FieldRule {
+  std::string_view name;
+  Treatment treatment;
+  std::string_view harm;                       // What a refused field does, as a predicate.
+  bool (*is_harmless)(json::Value) = nullptr;  // Besides a value that is unset.
+};
+
+std::span<const FieldRule> engine_rules();
+// For the `is_ours` of Fields::read.
+bool is_engine_field(std::string_view name);
+
+// What one request says in such fields. Holds offsets only.
+class EngineFields {
+ public:
+  // Call it for each top-level field that the format does not read itself; one with no rule passes. Every
+  // name of the output cap is removed, so the format must write its own. The fault's path starts inside the
+  // field.
+  Fault read(const Field& field, Input& input, EditList& edits);
+
+  // The least of those that were read.
+  std::optional<Tokens> output_cap() const { return output_cap_; }
+
+  // Sends max_reasoning_tokens, or the client's lower budget, in the field that this kind of engine obeys,
+  // if it has one. `root` is the request's object, and `reasons` says whether the model is known to reason.
+  void limit_reasoning(const RequestRules& rules, UpstreamKind kind, bool reasons, json::Span root,
+                       EditList& edits) const;
+
+ private:
+  Fault read_output_cap(const Field& field);
+  Fault read_budget(const Field& field);
+
+  std::optional<Tokens> output_cap_;
+  Tokens budget_{largest_amount};
+  absl::InlinedVector<json::Span, 2> budget_members_;
+};
+
+}  // namespace tokenweir

@@ -1,0 +1,82 @@
+#include "protocol/readers.hpp"
+
+#include <limits>
+
+#include <fmt/core.h>
+
+#include "core/secret.hpp"
+#include "core/text.hpp"
+
+namespace tokenweir {
+
+using json::Kind;
+using json::Value;
+
+bool is_unset(Value value) {
+  if (value.is(Kind::number)) return value.whole_number() == 0;
+  if (value.is(Kind::string)) return value.written().empty();
+  return !value.is_true() && !value.has_children();
+}
+
+Fault check_flag(Value value) {
+  if (value.is_null() || value.is(Kind::boolean)) return std::nullopt;
+  return invalid("", "must be true or false");
+}
+
+Fault read_count(Value value, std::int64_t& count) {
+  if (value.is_null()) return std::nullopt;
+  const Wide number = value.whole_number().value_or(0);
+  if (number < 1 || number > std::numeric_limits<std::uint64_t>::max()) {
+    return invalid("", "must be a positive integer that fits in 64 bits");
+  }
+  count = saturate(number);
+  return std::nullopt;
+}
+
+Fault read_user(Value value, std::string& user) {
+  if (!value.is_null() && !value.is(Kind::string)) return invalid("", "must be a string");
+  if (value.written().empty()) return std::nullopt;
+  user = value.text();
+  // Users with a long common prefix stay apart.
+  if (user.size() > max_name_bytes) user = printable(user, max_name_bytes / 4) + hex(sha256(user));
+  return std::nullopt;
+}
+
+Fault read_service_tier(Value value, std::string& tier) {
+  if (is_unset(value) || value.equals("auto") || value.equals("default") || value.equals("flex")) {
+    return std::nullopt;
+  }
+  if (!value.equals("priority") && !value.equals("fast")) return unbounded("", "selects a different price");
+  tier = "priority";
+  return std::nullopt;
+}
+
+Fault read_model(Value value, std::string& model) {
+  model = value.text();
+  if (!model.empty() && model.size() <= max_name_bytes) return std::nullopt;
+  return invalid("", fmt::format("must be a string of 1 to {} bytes", max_name_bytes));
+}
+
+std::string_view reported_service_tier(Value value) {
+  if (value.equals("priority") || value.equals("fast")) return "priority";
+  if (value.equals("flex")) return "flex";
+  return value.equals("default") ? "default" : "";
+}
+
+void note_removed_tool(std::string& list, std::string_view name) {
+  constexpr std::size_t longest = 64;
+  std::string safe{name.empty() ? "?" : name.substr(0, longest)};
+  std::ranges::replace_if(
+      safe, [](unsigned char byte) { return byte <= ' ' || byte > '~' || byte == ','; }, '?');
+  if (list.size() + safe.size() + 2 > max_name_bytes) return;
+  if ((' ' + list + ',').find(' ' + safe + ',') != std::string::npos) return;
+  list.append(list.empty() ? "" : ", ").append(safe);
+}
+
+Refusal tool_not_allowed(std::string_view param, std::string_view tool) {
+  return {.code = ErrorCode::tool_not_allowed,
+          .message = fmt::format("This key may not use the hosted tool '{}'.", printable(tool)),
+          .param = printable(param)};
+}
+
+}  // namespace tokenweir

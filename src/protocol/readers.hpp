@@ -1,0 +1,35 @@
+// Reads the small values that requests of every format have. Pure.
+#pragma once
+
+#include <string>
+
+#include "protocol/fields.hpp"
+
+namespace tokenweir {
+
+inline constexpr std::size_t max_name_bytes = 256;
+
+// Null, false, zero or empty: what clients send for a feature that they don't use.
+bool is_unset(json::Value value);
+Fault check_flag(json::Value value);
+
+// These leave their result alone if the value is null.
+// A positive integer.
+Fault read_count(json::Value value, std::int64_t& count);
+// A long name becomes its start and a hash, and an empty one counts as null.
+Fault read_user(json::Value value, std::string& user);
+// OpenAI's `service_tier`, as Extras::service_tier. A tier that may be dearer and has no name there is
+// refused.
+Fault read_service_tier(json::Value value, std::string& tier);
+
+Fault read_model(json::Value value, std::string& model);
+// The `service_tier` in an answer of OpenAI's, as AnswerFacts::service_tier.
+std::string_view reported_service_tier(json::Value value);
+
+// Adds a name to a text for ParsedRequest::removed_tools, unless it is there or does not fit. The text is
+// safe in a header.
+void note_removed_tool(std::string& list, std::string_view name);
+// Already worded.
+Refusal tool_not_allowed(std::string_view param, std::string_view tool);
+
+}  // namespace tokenweir
