@@ -145,11 +145,6 @@ bool is_on_when_present(std::string_view name) {
          name.ends_with("_rank");
 }
 
-const FieldRule* rule_for(std::string_view name) {
-  const auto* found = std::ranges::find(known, name, &FieldRule::name);
-  return found == known.end() ? nullptr : found;
-}
-
 Fault check_harmless(const FieldRule& rule, Value value) {
   const bool is_off = is_on_when_present(rule.name) ? value.is_null() || value.is_false() : is_unset(value);
   if (is_off || (rule.is_harmless && rule.is_harmless(value))) return std::nullopt;
@@ -174,10 +169,15 @@ Fault read_template_arguments(Value arguments, Input& counted) {
 
 std::span<const FieldRule> engine_rules() { return known; }
 
-bool is_engine_field(std::string_view name) { return rule_for(name) != nullptr; }
+const FieldRule* engine_rule(std::string_view name) {
+  const auto* found = std::ranges::find(known, name, &FieldRule::name);
+  return found == known.end() ? nullptr : found;
+}
+
+bool is_engine_field(std::string_view name) { return engine_rule(name) != nullptr; }
 
 Fault EngineFields::read(const Field& field, Input& input, EditList& edits) {
-  const FieldRule* rule = rule_for(field.name);
+  const FieldRule* rule = engine_rule(field.name);
   if (!rule) return std::nullopt;
   switch (rule->treatment) {
     case Treatment::output_cap:

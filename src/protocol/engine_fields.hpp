@@ -25,6 +25,8 @@ struct FieldRule {
 };
 
 std::span<const FieldRule> engine_rules();
+// Null for a field that has none.
+const FieldRule* engine_rule(std::string_view name);
 // For the `is_ours` of Fields::read.
 bool is_engine_field(std::string_view name);
 

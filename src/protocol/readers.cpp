@@ -57,10 +57,10 @@ Fault read_model(Value value, std::string& model) {
   return invalid("", fmt::format("must be a string of 1 to {} bytes", max_name_bytes));
 }
 
-std::string_view reported_service_tier(Value value) {
-  if (value.equals("priority") || value.equals("fast")) return "priority";
-  if (value.equals("flex")) return "flex";
-  return value.equals("default") ? "default" : "";
+std::string_view reported_service_tier(std::string_view name) {
+  if (name == "priority" || name == "fast") return "priority";
+  if (name == "flex") return "flex";
+  return name == "default" ? "default" : "";
 }
 
 void note_removed_tool(std::string& list, std::string_view name) {

@@ -24,7 +24,10 @@ Fault read_service_tier(json::Value value, std::string& tier);
 
 Fault read_model(json::Value value, std::string& model);
 // The `service_tier` in an answer of OpenAI's, as AnswerFacts::service_tier.
-std::string_view reported_service_tier(json::Value value);
+std::string_view reported_service_tier(std::string_view name);
+inline std::string_view reported_service_tier(json::Value value) {
+  return reported_service_tier(value.written());
+}
 
 // Adds a name to a text for ParsedRequest::removed_tools, unless it is there or does not fit. The text is
 // safe in a header.

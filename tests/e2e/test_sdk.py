@@ -59,7 +59,7 @@ REFUSALS = {
         {"acme": {"limits": {"tokens": "100/min"}}},
         {"max_tokens": 500},
     ),
-    "unbounded_request": (openai.BadRequestError, {}, {"web_search_options": {}}),
+    "unbounded_request": (openai.BadRequestError, {}, {"service_tier": "priority"}),
     "invalid_api_key": (
         openai.AuthenticationError,
         {},

@@ -1,10 +1,7 @@
-#include <fstream>
 #include <random>
-#include <sstream>
 #include <thread>
 
 #include "protocol/json/document.hpp"
-#include "protocol/openai/field_rules.hpp"
 #include "protocol/support.hpp"
 
 namespace tokenweir {
@@ -12,20 +9,6 @@ namespace {
 
 using testing::HasSubstr;
 using testing::Not;
-
-std::string verdict(std::string body, std::string_view route = chat_route) {
-  return Read{std::move(body), route}.verdict();
-}
-
-std::string conversation(std::string_view messages) {
-  return fmt::format(R"({{"model":"m","messages":[{}]}})", messages);
-}
-
-std::string with_content(std::string_view content) {
-  return conversation(fmt::format(R"({{"role":"user","content":{}}})", content));
-}
-
-std::string completion(std::string_view fields) { return fmt::format(R"({{"model":"m",{}}})", fields); }
 
 InputSize size_of(std::string body) { return Read{std::move(body)}.ask().input; }
 
@@ -195,85 +178,6 @@ TEST(Fields, TheUserFallsBackAndIsShortened) {
   EXPECT_NE(first, user(fmt::format(R"("user":"{}2")", repeated("é", 500))));
 }
 
-TEST(CostRaisingFields, AreRefusedByName) {
-  for (const std::string_view field : {R"("prediction":{"type":"content","content":"x"})",
-                                       R"("audio":{"voice":"x"})",
-                                       R"("modalities":["text","audio"])",
-                                       R"("service_tier":"priority")",
-                                       R"("web_search_options":{})",
-                                       R"("prompt_cache_options":{"ttl":"12h"})",
-                                       R"("n_cmpl":4)",
-                                       R"("use_beam_search":true)",
-                                       R"("min_tokens":5)",
-                                       R"("ignore_eos":"true")",
-                                       R"("priority":-1)",
-                                       R"("documents":[{"text":"x"}])",
-                                       R"("chat_template":"x")",
-                                       R"("prompt_embeds":"AAAA")",
-                                       R"("lora":[{"id":0}])",
-                                       R"("prompt_logprobs":0)",
-                                       R"("top_logprobs":-1)",
-                                       R"("n_probs":21)",
-                                       R"("stream_interval":500)",
-                                       R"("models":["dear"])",
-                                       R"("prompt":"x")"}) {
-    const std::string_view name = field.substr(1, field.find('"', 1) - 1);
-    EXPECT_EQ(verdict(chat(field)), fmt::format("unbounded_request {}", name));
-  }
-  EXPECT_EQ(verdict(chat(R"("tools":[{"type":"web_search"}])")), "unbounded_request tools[0].type");
-  EXPECT_EQ(verdict(chat(R"("tools":[{"googleSearch":{}}])")), "unbounded_request tools[0].type");
-  EXPECT_EQ(verdict(chat(R"("reasoning":{"mode":"pro"})")), "unbounded_request reasoning.mode");
-  EXPECT_EQ(verdict(chat(R"("chat_template_kwargs":{"chat_template":"x"})")),
-            "unbounded_request chat_template_kwargs.chat_template");
-  EXPECT_EQ(verdict(completion(R"("prompt":"a","echo":true,"logprobs":0)"), completions_route),
-            "unbounded_request echo");
-  EXPECT_EQ(verdict(completion(R"("input":"a","messages":[{}])"), embeddings_route),
-            "unbounded_request messages");
-}
-
-TEST(CostRaisingFields, IncludeAStopStringThatWouldHideOutput) {
-  EXPECT_EQ(verdict(chat(R"("stop":["a",")" + repeated("\\n", 256) + "\"]")), "ok");
-  EXPECT_EQ(verdict(chat(R"("stop":["a",")" + repeated("x", 257) + "\"]")), "unbounded_request stop");
-  EXPECT_EQ(verdict(chat(R"("stop":")" + repeated("x", 257) + '"')), "unbounded_request stop");
-}
-
-TEST(CostRaisingFields, IncludeMediaUnderAnyType) {
-  const auto part = [](std::string_view text) { return verdict(with_content(fmt::format("[{}]", text))); };
-  for (const char* type : {"input_audio", "file", "video_url", "hologram"}) {
-    EXPECT_EQ(part(fmt::format(R"({{"type":"{}"}})", type)), "unbounded_request messages[0].content[0].type");
-  }
-  EXPECT_EQ(part(R"({"type":"text","uuid":"u","video_url":"v"})"),
-            "unbounded_request messages[0].content[0].video_url");
-  EXPECT_EQ(part(R"({"type":"image_url","image_url":{"url":"DATA:application\/pdf;base64,AA"}})"),
-            "unbounded_request messages[0].content[0].image_url");
-  EXPECT_EQ(verdict(conversation(R"({"role":"assistant","audio":{"id":"a"}})")),
-            "unbounded_request messages[0].audio");
-}
-
-TEST(CostRaisingFields, PassWhenHarmless) {
-  for (const openai::FieldRule& rule : openai::field_rules()) {
-    if (rule.treatment != openai::Treatment::refused) continue;
-    EXPECT_EQ(verdict(chat(fmt::format(R"("{}":null)", rule.name))), "ok");
-    EXPECT_EQ(verdict(chat(fmt::format(R"("{}":false)", rule.name))), "ok");
-  }
-  EXPECT_EQ(
-      verdict(chat(R"("service_tier":"flex","modalities":["text"],"reasoning_effort":"high","min_tokens":0,
-      "logit_bias":{"1":5},"grammar":"root ::= x","chat_template_kwargs":{"enable_thinking":false},"tools":[],
-      "logprobs":true,"top_logprobs":20,"priority":0,"reasoning":{"effort":"low"},"tool_choice":"auto")")),
-      "ok");
-  EXPECT_EQ(verdict(conversation(R"({"role":"assistant","content":null,"refusal":null,"audio":null,
-      "annotations":[],"function_call":null,"tool_calls":null})")),
-            "ok");
-}
-
-TEST(CostRaisingFields, AreAllInTheManual) {
-  std::ostringstream manual;
-  manual << std::ifstream{"docs/requests.md"}.rdbuf();
-  for (const openai::FieldRule& rule : openai::field_rules()) {
-    EXPECT_NE(manual.str().find(fmt::format("`{}`", rule.name)), std::string::npos) << rule.name;
-  }
-}
-
 TEST(Input, HiIsEightTokens) {
   EXPECT_EQ(size_of(chat()), (InputSize{Tokens{8}, Tokens{8 + 128 + 8}}));
   EXPECT_EQ(size_of(with_content(R"("hi","name":"bob")")).best, Tokens{10});
@@ -314,15 +218,6 @@ TEST(Input, TextHasNowhereToHide) {
         R"("chat_template_kwargs":{"x":"@"})", R"("system":"@")"}) {
     EXPECT_GT(size_of(chat(in(field))).best, Tokens{500}) << field;
   }
-}
-
-TEST(Input, AnImageIsAFlatAllowanceButBase64InTextIsText) {
-  const std::string url = "data:image/png;base64," + repeated("iVBORw0K", 20'000);
-  const InputSize image =
-      size_of(with_content(fmt::format(R"([{{"type":"image_url","image_url":{{"url":"{}"}}}}])", url)));
-  EXPECT_EQ(image, (InputSize{Tokens{7 + 1600}, Tokens{7 + 48'169 + 128 + 8 + 8}}));
-  EXPECT_EQ(size_of(with_content(fmt::format(R"([{{"type":"text","text":"{}"}}])", url))).best,
-            Tokens{7} + tokens_in(url));
 }
 
 // As Python writes JSON with an indent of four.

@@ -42,7 +42,7 @@ class Read {
       : body_{std::move(body)}, result_{format_of_route(route)->read_request(body_)} {}
   Read(const Read&) = delete;
 
-  const ParsedRequest* operator->() const { return std::get<0>(result_).get(); }
+  ParsedRequest* operator->() const { return std::get<0>(result_).get(); }
   const Refusal& refusal() const { return std::get<Refusal>(result_); }
   // "ok", or a refusal's code and param.
   std::string verdict() const {
@@ -61,5 +61,21 @@ class Read {
   std::string body_;
   std::variant<std::unique_ptr<ParsedRequest>, Refusal> result_;
 };
+
+inline std::string verdict(std::string body, std::string_view route = chat_route) {
+  return Read{std::move(body), route}.verdict();
+}
+
+inline std::string conversation(std::string_view messages) {
+  return fmt::format(R"({{"model":"m","messages":[{}]}})", messages);
+}
+
+inline std::string with_content(std::string_view content) {
+  return conversation(fmt::format(R"({{"role":"user","content":{}}})", content));
+}
+
+inline std::string completion(std::string_view fields) {
+  return fmt::format(R"({{"model":"m",{}}})", fields);
+}
 
 }  // namespace tokenweir

@@ -100,6 +100,28 @@ std::string_view container_in(std::string_view text) {
   return text.substr(0, text.find_last_of(",}"));
 }
 
+// What lies between the colon of an object's own member and the object's next own string.
+std::string_view after_name(std::string_view object, std::string_view name) {
+  if (!without_leading_space(object).starts_with('{')) return {};
+  std::int64_t depth = 0;
+  std::size_t end = object.size();
+  std::size_t next_own_string = object.size();
+  for (;;) {
+    const std::size_t close = previous_quote(object, end);
+    const std::size_t open = close == npos ? npos : previous_quote(object, close);
+    if (open == npos) return {};
+    depth += net_closings(object.substr(close + 1, end - close - 1));
+    end = open;
+    if (depth != 1) continue;
+    if (object.substr(open + 1, close - open - 1) == name) {
+      const std::string_view rest =
+          without_leading_space(object.substr(close + 1, next_own_string - close - 1));
+      if (rest.starts_with(':')) return rest.substr(1);
+    }
+    next_own_string = open;
+  }
+}
+
 }  // namespace
 
 bool has_valid_escapes(std::string_view written) {
@@ -139,24 +161,16 @@ std::size_t end_of_string(std::string_view text, std::size_t quote) {
 }
 
 std::string_view find_container(std::string_view object, std::string_view name) {
-  if (!without_leading_space(object).starts_with('{')) return {};
-  std::int64_t depth = 0;
-  std::size_t end = object.size();
-  std::size_t next_own_string = object.size();
-  for (;;) {
-    const std::size_t close = previous_quote(object, end);
-    const std::size_t open = close == npos ? npos : previous_quote(object, close);
-    if (open == npos) return {};
-    depth += net_closings(object.substr(close + 1, end - close - 1));
-    end = open;
-    if (depth != 1) continue;
-    if (object.substr(open + 1, close - open - 1) == name) {
-      const std::string_view rest =
-          without_leading_space(object.substr(close + 1, next_own_string - close - 1));
-      if (rest.starts_with(':')) return container_in(rest.substr(1));
-    }
-    next_own_string = open;
-  }
+  return container_in(after_name(object, name));
+}
+
+std::string_view find_string(std::string_view object, std::string_view name) {
+  const std::string_view rest = after_name(object, name);
+  if (rest.data() == nullptr || !without_leading_space(rest).empty()) return {};
+  // What follows a name stops short of the next string, which here is the value.
+  const std::size_t quote = rest.data() + rest.size() - object.data();
+  if (quote == object.size()) return {};
+  return object.substr(quote + 1, end_of_string(object, quote) - quote - 2);
 }
 
 }  // namespace tokenweir::json

@@ -22,5 +22,7 @@ std::size_t end_of_string(std::string_view text, std::size_t quote);
 // The value of an object's own member, as written, if that value is an object or an array; else empty.
 // Searches from the end, uses no memory, and checks nothing of what it passes over.
 std::string_view find_container(std::string_view object, std::string_view name);
+// Likewise for a value that is a string: what lies between its quotes.
+std::string_view find_string(std::string_view object, std::string_view name);
 
 }  // namespace tokenweir::json

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "protocol/json/text.hpp"
+#include "protocol/readers.hpp"
 
 namespace tokenweir::openai {
 namespace {
@@ -71,13 +72,16 @@ std::optional<TokenUsage> read_usage(Value usage) {
 
   const auto part = [](Value value) { return read_tokens(value).value_or(Tokens{0}); };
   const Value input_details = usage["prompt_tokens_details"];
+  const Value output_details = usage["completion_tokens_details"];
   return TokenUsage{.input = *prompt,
                     // Some providers bill reasoning that only the total shows.
                     .output = std::max(*completion, *total - *prompt),
                     .cached_input = part(input_details["cached_tokens"]),
                     .cache_write = std::max(part(input_details["cache_write_tokens"]),
                                             part(usage["cache_creation_input_tokens"])),
-                    .reasoning = part(usage["completion_tokens_details"]["reasoning_tokens"])}
+                    .reasoning = part(output_details["reasoning_tokens"]),
+                    .audio_input = part(input_details["audio_tokens"]),
+                    .audio_output = part(output_details["audio_tokens"])}
       .consistent();
 }
 
@@ -108,6 +112,7 @@ AnswerFacts read_answer(Route route, std::string_view body, const Counting& coun
     facts.finished = facts.usage || !json::find_container(body, "data").empty();
     return facts;
   }
+  facts.service_tier = reported_service_tier(json::find_string(body, "service_tier"));
   facts.finished = facts.usage.has_value();
   if (facts.usage && facts.usage->output > Tokens{0}) return facts;
 

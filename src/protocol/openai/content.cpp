@@ -1,12 +1,13 @@
 #include "protocol/openai/content.hpp"
 
 #include <array>
-#include <cctype>
 
 #include <fmt/core.h>
 
-#include "protocol/json/text.hpp"
-#include "protocol/openai/field_rules.hpp"
+#include "protocol/audio.hpp"
+#include "protocol/media.hpp"
+#include "protocol/openai/options.hpp"
+#include "protocol/readers.hpp"
 
 namespace tokenweir::openai {
 namespace {
@@ -18,8 +19,6 @@ using json::Value;
 constexpr InputSize per_conversation{Tokens{3}, Tokens{3 + 128}};
 constexpr InputSize per_message{Tokens{3}, Tokens{3 + 8}};
 constexpr InputSize per_name{Tokens{1}, Tokens{1 + 8}};
-// The upper figure is gpt-4o-mini's: 2,833 and eight tiles of 5,667.
-constexpr InputSize per_image{Tokens{1600}, Tokens{48'169}};
 
 constexpr Tokens per_plain_prompt{8};  // Special tokens at its ends.
 constexpr Tokens per_tool_use{32};     // The tags around a definition, a call or a result.
@@ -27,36 +26,27 @@ constexpr Tokens tool_preamble{1024};  // Instructions on how to call tools or t
 
 constexpr std::int64_t max_prompts = 2048;
 
-constexpr auto text_part_types = std::to_array<std::string_view>(
-    {"text", "input_text", "output_text", "refusal", "thinking", "reasoning"});
+constexpr auto part_types =
+    std::to_array<std::string_view>({"text", "image_url", "input_audio", "file", "input_text", "output_text",
+                                     "refusal", "thinking", "reasoning"});
 // Some engines go by these names whatever the part's type says.
 constexpr auto media_fields =
     std::to_array<std::string_view>({"audio", "audio_embeds", "audio_url", "input_audio", "file", "image",
                                      "images", "image_embeds", "image_pil", "video", "video_url"});
-constexpr std::string_view is_media = "is input other than text or an image URL";
+constexpr std::string_view is_media = "is input in a form that the gateway does not measure";
 
 bool is_media_field(std::string_view name) { return std::ranges::count(media_fields, name) > 0; }
 
-// Some providers take documents and video in an image's place.
-bool is_other_data_url(Value url) {
-  // Enough for the longest prefix below, even if every character is escaped.
-  constexpr std::size_t longest_written = 256;
-  std::string start;
-  json::append_unescaped(start, url.written().substr(0, longest_written));
-  for (char& byte : start) byte = static_cast<char>(std::tolower(static_cast<unsigned char>(byte)));
-  return start.starts_with("data:") && !start.starts_with("data:image/") &&
-         !start.starts_with("data:application/octet-stream");
-}
-
 class MessageReader {
  public:
-  explicit MessageReader(Input& input) : input_{input} {}
+  MessageReader(Input& input, Extras& extras) : input_{input}, extras_{extras} {}
 
   Fault read_message(Value message) {
     Fields fields;
     if (Fault fault = fields.read(message, is_message_field)) return fault;
     const Value role = fields["role"];
     if (!role.is(Kind::string)) return invalid("role", "must be a string");
+    input_.begin_message(message);
     input_.add_fixed(per_message);
     const bool is_result = role.equals("tool") || role.equals("function") || role.equals("ipython");
     // Templates head each result with the name of the function that was called.
@@ -65,6 +55,7 @@ class MessageReader {
     for (const Field& field : fields) {
       if (Fault fault = read_message_field(field)) return within(field.name, std::move(*fault));
     }
+    input_.end_message();
     return std::nullopt;
   }
 
@@ -75,7 +66,8 @@ class MessageReader {
   }
 
   static bool is_part_field(std::string_view name) {
-    return name == "type" || name == "text" || name == "image_url" || is_media_field(name);
+    return name == "type" || name == "text" || name == "image_url" || name == "prompt_cache_breakpoint" ||
+           is_media_field(name);
   }
 
   Fault read_message_field(const Field& field) {
@@ -94,6 +86,9 @@ class MessageReader {
       return read_each(value, [&](Value call) { return read_tool_call(call); });
     } else if (field.name == "function_call") {
       return read_function_call(value);
+    } else if (field.name == "audio" && !is_unset(value)) {
+      // An earlier answer, which the provider keeps.
+      extras_.audio_input = extras_.unseen_input = "messages";
     } else {
       return read_other(field);
     }
@@ -102,7 +97,7 @@ class MessageReader {
 
   Fault read_other(const Field& field) {
     if (is_media_field(field.name) && !is_unset(field.value)) return unbounded("", is_media);
-    add_other(field.value, input_);
+    input_.add_other(field.value);
     return std::nullopt;
   }
 
@@ -116,11 +111,13 @@ class MessageReader {
     if (Fault fault = fields.read(part, is_part_field)) return fault;
     const Value type = fields["type"];
     if (!type.is(Kind::string)) return invalid("type", "must be a string");
-    const bool is_image = type.equals("image_url");
-    if (!is_image && std::ranges::none_of(text_part_types, [&](auto name) { return type.equals(name); })) {
-      return unbounded("type", "names input other than text or an image URL");
+    if (std::ranges::none_of(part_types, [&](auto name) { return type.equals(name); })) {
+      return unbounded("type", "names input other than text, an image, audio or a file");
     }
-    if (is_image || !fields["image_url"].is_null()) input_.add_fixed(per_image);
+    // Without its field, an engine may take the media from its own cache, or from the part itself.
+    for (const std::string_view media : {"image_url", "input_audio", "file"}) {
+      if (type.equals(media) && is_unset(fields[media])) return invalid(media, "is required");
+    }
     for (const Field& field : fields) {
       if (Fault fault = read_part_field(field)) return within(field.name, std::move(*fault));
     }
@@ -129,25 +126,44 @@ class MessageReader {
 
   Fault read_part_field(const Field& field) {
     if (field.name == "type" || field.value.is_null()) return std::nullopt;
-    if (field.name == "image_url") return check_image(field.value);
-    if (field.name != "text") return read_other(field);
-    input_.add(field.value, rendering_);
+    if (field.name == "text") {
+      input_.add(field.value, rendering_);
+      return std::nullopt;
+    }
+    if (field.name == "image_url") return read_image(field.value);
+    if (field.name == "input_audio") return read_audio(field.value);
+    if (field.name == "prompt_cache_breakpoint") return check_cache_lifetime(field.value);
+    if (field.name != "file") return read_other(field);
+    extras_.unseen_input = "messages";
     return std::nullopt;
   }
 
-  static Fault check_image(Value image) {
-    Value url = image;
-    if (!image.is(Kind::string)) {
-      Fields fields;
-      if (Fault fault = fields.read(image, {"url", "detail"})) return fault;
-      for (const Field& field : fields) {
-        if (field.name == "url" || field.name == "detail" || is_unset(field.value)) continue;
-        return unbounded(field.name, "may change how the image is billed");
-      }
-      url = fields["url"];
-      if (!url.is(Kind::string)) return invalid("url", "must be a string");
+  static Fault read_media(Value media, std::initializer_list<std::string_view> names, Fields& fields) {
+    if (Fault fault = fields.read(media, names)) return fault;
+    for (const Field& field : fields) {
+      if (std::ranges::count(names, field.name) > 0 || is_unset(field.value)) continue;
+      return unbounded(field.name, "may change how the media is billed");
     }
-    if (is_other_data_url(url)) return unbounded("", "holds data that is not an image");
+    const std::string_view data = *names.begin();
+    return fields[data].is(Kind::string) ? Fault{} : invalid(data, "must be a string");
+  }
+
+  Fault read_image(Value image) {
+    if (image.is(Kind::string)) return add_image(image, false, "", input_);
+    Fields fields;
+    if (Fault fault = read_media(image, {"url", "detail"}, fields)) return fault;
+    return add_image(fields["url"], false, fields["detail"].written(), input_);
+  }
+
+  Fault read_audio(Value audio) {
+    Fields fields;
+    if (Fault fault = read_media(audio, {"data", "format"}, fields)) return fault;
+    extras_.audio_input = "messages";
+    if (const std::optional<InputSize> size = audio_tokens(fields["data"].written())) {
+      input_.add_fixed(*size);
+    } else {
+      extras_.unseen_input = "messages";
+    }
     return std::nullopt;
   }
 
@@ -157,7 +173,7 @@ class MessageReader {
     input_.add_margin(per_tool_use);
     for (const Field& field : fields) {
       if (field.name != "function" || field.value.is_null()) {
-        add_other(field.value, input_);
+        input_.add_other(field.value);
       } else if (Fault fault = read_function_call(field.value)) {
         return within(field.name, std::move(*fault));
       }
@@ -176,6 +192,7 @@ class MessageReader {
   }
 
   Input& input_;
+  Extras& extras_;
   Rendering rendering_ = Rendering::text;  // Of the content of the message in hand.
   Tokens longest_function_name_;
 };
@@ -196,17 +213,18 @@ Fault check_tool(Value tool) {
   if (Fault fault = fields.read(tool, {"type", "function"})) return fault;
   const Value type = fields["type"];
   if (type.is_null() ? fields["function"].is(Kind::object) : type.equals("function")) return std::nullopt;
-  return unbounded("type", "names a tool other than a function");
+  if (type.equals("custom")) return std::nullopt;
+  return unbounded("type", "names a hosted tool, whose calls this route cannot cap");
 }
 
 }  // namespace
 
-Fault read_messages(Value messages, Input& input) {
+Fault read_messages(Value messages, Input& input, Extras& extras) {
   if (!messages.is(Kind::array) || !messages.has_children()) {
     return invalid("", "must be an array of at least one message");
   }
   input.add_fixed(per_conversation);
-  MessageReader reader{input};
+  MessageReader reader{input, extras};
   return read_each(messages, [&](Value message) { return reader.read_message(message); });
 }
 
@@ -247,20 +265,6 @@ Fault read_functions(Value functions, Input& input) {
   });
 }
 
-Fault read_template_arguments(Value arguments, Input& input) {
-  if (arguments.is_null()) return std::nullopt;
-  // Engines merge these into the call that applies the template, where they replace the real ones.
-  const std::initializer_list<std::string_view> overrides = {"chat_template", "documents", "tools",
-                                                             "messages", "conversation"};
-  Fields fields;
-  if (Fault fault = fields.read(arguments, overrides)) return fault;
-  for (const std::string_view name : overrides) {
-    if (!is_unset(fields[name])) return unbounded(name, "adds input that cannot be counted");
-  }
-  add_other(arguments, input);
-  return std::nullopt;
-}
-
 void add_response_format(Value format, Input& input) {
   for (const auto [name, value] : format.members()) {
     if (value.has_children()) {
@@ -268,13 +272,7 @@ void add_response_format(Value format, Input& input) {
       break;
     }
   }
-  add_other(format, input);
-}
-
-void add_other(Value value, Input& input) {
-  if (is_unset(value)) return;
-  input.add_margin(per_piece);
-  input.add(value);
+  input.add_other(format);
 }
 
 }  // namespace tokenweir::openai

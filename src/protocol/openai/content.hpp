@@ -6,16 +6,13 @@
 
 namespace tokenweir::openai {
 
-Fault read_messages(json::Value messages, Input& input);
+Fault read_messages(json::Value messages, Input& input, Extras& extras);
 // A string, strings, token ids, or arrays of token ids.
 Fault read_prompts(json::Value prompts, Input& input);
 
 // These take null for a field that is absent.
 Fault read_tools(json::Value tools, Input& input);
 Fault read_functions(json::Value functions, Input& input);
-Fault read_template_arguments(json::Value arguments, Input& input);
 void add_response_format(json::Value format, Input& input);
-// For a field whose content is input and has no shape that we know.
-void add_other(json::Value value, Input& input);
 
 }  // namespace tokenweir::openai

@@ -1,58 +1,31 @@
 #include "protocol/openai/request.hpp"
 
-#include <limits>
+#include <array>
 
-#include <fmt/format.h>
-
-#include "core/secret.hpp"
-#include "core/text.hpp"
-#include "protocol/json/splicer.hpp"
+#include "protocol/engine_fields.hpp"
 #include "protocol/openai/content.hpp"
-#include "protocol/openai/field_rules.hpp"
+#include "protocol/openai/options.hpp"
 #include "protocol/openai/stream.hpp"
+#include "protocol/readers.hpp"
 
 namespace tokenweir::openai {
 namespace {
 
-using json::Kind;
 using json::Span;
 using json::Value;
 
-constexpr std::size_t max_name_bytes = 256;
 constexpr Tokens default_completion_cap{16};
+constexpr RawJson asking_for_usage{R"({"include_usage":true})"};
 
-// Leaves `count` alone if the value is null.
-Fault read_count(Value value, std::int64_t& count) {
-  if (value.is_null()) return std::nullopt;
-  const Wide number = value.whole_number().value_or(0);
-  if (number < 1 || number > std::numeric_limits<std::uint64_t>::max()) {
-    return invalid("", "must be a positive integer that fits in 64 bits");
-  }
-  count = saturate(number);
-  return std::nullopt;
-}
+// Besides the route's main field. The commonest come first.
+constexpr auto own_fields = std::to_array<std::string_view>({"model", "stream", "stream_options", "tools",
+                                                             "user", "safety_identifier", "n", "best_of",
+                                                             "echo", "functions", "response_format"});
 
-Fault check_flag(Value value) {
-  if (value.is_null() || value.is(Kind::boolean)) return std::nullopt;
-  return invalid("", "must be true or false");
-}
+bool is_own_field(std::string_view name) { return std::ranges::find(own_fields, name) != own_fields.end(); }
 
-// The cap covers every effort. A mode is priced apart, and an experiment is unknown.
-Fault check_reasoning(Value reasoning) {
-  if (!reasoning.is(Kind::object)) return std::nullopt;
-  Fields fields;
-  if (Fault fault = fields.read(reasoning, {"mode", "experimental"})) return fault;
-  if (const Value mode = fields["mode"]; !is_unset(mode) && !mode.equals("standard")) {
-    return unbounded("mode", "selects a different price");
-  }
-  if (!is_unset(fields["experimental"])) return unbounded("experimental", "may keep the model working");
-  return std::nullopt;
-}
-
-// Users with a long common prefix stay apart.
-std::string shortened(std::string user) {
-  if (user.size() <= max_name_bytes) return user;
-  return printable(user, max_name_bytes / 4) + hex(sha256(user));
+bool has_meaning(std::string_view name) {
+  return is_own_field(name) || CostOptions::knows(name) || is_engine_field(name);
 }
 
 class Request final : public ParsedRequest {
@@ -61,53 +34,52 @@ class Request final : public ParsedRequest {
 
   Fault read(Value root) {
     Fields fields;
-    if (Fault fault = fields.read(root, [](auto name) { return rule_for(name) != nullptr; })) return fault;
+    if (Fault fault = fields.read(root, has_meaning)) return fault;
     stream_ = generates() && fields["stream"].is_true();
     if (!fields.find("model")) return invalid("model", "is required");
     if (!fields.find(main_field())) return invalid(main_field(), "is required");
     for (const Field& field : fields) {
-      const FieldRule* rule = rule_for(field.name);
-      if (!rule) continue;
-      if (Fault fault = read_field(*rule, field, fields)) return within(field.name, std::move(*fault));
+      if (Fault fault = read_field(field, fields)) return within(field.name, std::move(*fault));
     }
-    const std::uint32_t brace = root.span().end - 1;
-    if (stream_ && !fields.find("stream_options")) {
-      changes_.push_back({{brace, brace}, What::text, R"(,"stream_options":{"include_usage":true})"});
-    }
-    if (generates()) changes_.push_back({{brace, brace}, What::output_cap});
-    if (route_ == Route::completions && !output_cap_) output_cap_ = default_completion_cap;
+    root_ = root.span();
+    model_value_ = fields["model"].span();
+    if (stream_ && !fields.find("stream_options")) edits_.append(root_, "stream_options", asking_for_usage);
     return std::nullopt;
   }
 
   std::string_view model() const override { return model_; }
-  std::string_view user() const override { return user_; }
+  std::string_view user() const override { return user_.empty() ? safety_identifier_ : user_; }
   bool stream() const override { return stream_; }
   std::int64_t prompts() const override { return input_.prompts(); }
+
+  Fault apply_policy(const RequestRules& rules, const ModelTerms& model, UpstreamKind kind) override {
+    input_.set_image_formula(model.images);
+    const bool is_chat = route_ == Route::chat;
+    const bool is_openai = kind == UpstreamKind::openai || kind == UpstreamKind::azure;
+    options_.limit_effort(rules, is_chat && is_openai && model.reasoning ? "medium" : "", root_, edits_);
+    if (is_chat) engine_.limit_reasoning(rules, kind, model.reasoning, root_, edits_);
+    return options_.decide_search(rules, n_, extras_, edits_);
+  }
+
+  std::string_view removed_tools() const override { return options_.removed_tools(); }
 
   Ask measure(const Counting& counting, Tokens stop_above) const override {
     Ask ask = input_.measure(body_, counting, stop_above);
     ask.choices = generates() ? std::max(n_, best_of_) : 0;
-    ask.output_cap = output_cap_;
+    ask.output_cap = engine_.output_cap();
+    if (route_ == Route::completions && !ask.output_cap) ask.output_cap = default_completion_cap;
+    ask.extras = extras_;
+    ask.extras.predicted_output = options_.predicted_output(body_, counting, stop_above);
     return ask;
   }
 
   void write(const Edits& edits, std::string& out) const override {
-    constexpr std::size_t most_added = 128;
-    out.reserve(out.size() + body_.size() + edits.model.size() + most_added);
-    json::Splicer splicer{body_, out};
-    for (const Change& change : changes_) {
-      if (change.what == What::text) {
-        splicer.replace(change.span) += change.text;
-      } else if (change.what == What::output_cap) {
-        const bool has_choice = route_ == Route::chat && !edits.output_cap_field.empty();
-        const fmt::format_int cap{edits.output_cap.n};
-        splicer.replace(change.span).append(",\"").append(has_choice ? edits.output_cap_field : "max_tokens");
-        out.append("\":").append(cap.data(), cap.size());
-      } else if (!edits.model.empty() && edits.model != model_) {
-        append_json_string(splicer.replace(change.span), edits.model);
-      }
-    }
-    splicer.finish();
+    EditList all = edits_;
+    if (!edits.model.empty() && edits.model != model_) all.replace(model_value_, JsonString{edits.model});
+    const bool has_choice = route_ == Route::chat && !edits.output_cap_field.empty();
+    if (generates())
+      all.append(root_, has_choice ? edits.output_cap_field : "max_tokens", edits.output_cap.n);
+    all.write(body_, out);
   }
 
   std::unique_ptr<StreamMeter> meter(const Counting& counting, Bytes max_event) const override {
@@ -119,13 +91,6 @@ class Request final : public ParsedRequest {
   }
 
  private:
-  enum class What { text, model, output_cap };
-  struct Change {
-    Span span;
-    What what = What::text;
-    std::string_view text;  // Static.
-  };
-
   bool generates() const { return route_ != Route::embeddings; }
 
   std::string_view main_field() const {
@@ -133,84 +98,46 @@ class Request final : public ParsedRequest {
     return route_ == Route::completions ? "prompt" : "input";
   }
 
-  Fault read_field(const FieldRule& rule, const Field& field, const Fields& fields) {
-    if (rule.treatment == Treatment::read) return read_named(field.name, field.value, fields);
-    if (rule.treatment == Treatment::refused) return check_harmless(rule, field.value);
-    if (rule.treatment == Treatment::output_cap)
-      return generates() ? read_output_cap(field, fields) : Fault{};
-    add_other(field.value, input_);
-    return std::nullopt;
+  Fault read_field(const Field& field, const Fields& fields) {
+    if (field.name == main_field()) {
+      return route_ == Route::chat ? read_messages(field.value, input_, extras_)
+                                   : read_prompts(field.value, input_);
+    }
+    if (is_own_field(field.name)) return read_own(field.name, field.value, fields);
+    if (CostOptions::knows(field.name)) return options_.read(field, extras_);
+    if (!generates()) {
+      const FieldRule* rule = engine_rule(field.name);
+      if (rule && rule->treatment == Treatment::output_cap) return std::nullopt;
+    }
+    return engine_.read(field, input_, edits_);
   }
 
-  Fault read_named(std::string_view name, Value value, const Fields& fields) {
-    if (name == "model") return read_model(value);
-    if (name == main_field()) {
-      return route_ == Route::chat ? read_messages(value, input_) : read_prompts(value, input_);
-    }
+  Fault read_own(std::string_view name, Value value, const Fields& fields) {
+    if (name == "model") return read_model(value, model_);
     if (name == "stream") return check_flag(value);
     if (name == "stream_options") return stream_ ? read_stream_options(value) : Fault{};
-    if (name == "user" || name == "safety_identifier") return read_user(value, name == "user");
+    if (name == "user") return read_user(value, user_);
+    if (name == "safety_identifier") return read_user(value, safety_identifier_);
     if (name == "n") return read_count(value, n_);
     if (name == "best_of") return read_count(value, best_of_);
     if (name == "tools") return read_tools(value, input_);
     if (name == "functions") return read_functions(value, input_);
-    if (name == "chat_template_kwargs") return read_template_arguments(value, input_);
-    if (name == "reasoning") return check_reasoning(value);
     if (name == "echo") return check_echo(value, fields);
-    if (name == "response_format") {
-      add_response_format(value, input_);
-      return std::nullopt;
-    }
-    // What is left is the main field of another route, which some upstreams read in place of this one's.
-    return is_unset(value) ? Fault{} : unbounded("", "is input that belongs to another route");
-  }
-
-  Fault read_model(Value value) {
-    model_ = value.text();
-    if (model_.empty() || model_.size() > max_name_bytes) {
-      return invalid("", fmt::format("must be a string of 1 to {} bytes", max_name_bytes));
-    }
-    changes_.push_back({value.span(), What::model});
-    return std::nullopt;
-  }
-
-  Fault read_user(Value value, bool preferred) {
-    if (!value.is_null() && !value.is(Kind::string)) return invalid("", "must be a string");
-    if (!value.written().empty() && (preferred || user_.empty())) user_ = shortened(value.text());
-    return std::nullopt;
-  }
-
-  Fault read_output_cap(const Field& field, const Fields& fields) {
-    // A member takes with it the comma on the side of the model, which is always there and always stays.
-    const Span member{field.name_span.begin, field.value.span().end};
-    const bool before_model = member.begin < fields["model"].span().begin;
-    changes_.push_back({before_model ? Span{member.begin, (&field + 1)->name_span.begin}
-                                     : Span{(&field - 1)->value.span().end, member.end}});
-
-    // Under the engines' own names, -1 is the usual way to name no cap.
-    if (field.name.ends_with("_predict") && field.value.whole_number() == -1) return std::nullopt;
-    std::int64_t cap = 0;
-    if (Fault fault = read_count(field.value, cap)) return fault;
-    if (cap > 0) output_cap_ = std::min(Tokens{cap}, output_cap_.value_or(Tokens{cap}));
+    add_response_format(value, input_);
     return std::nullopt;
   }
 
   Fault read_stream_options(Value options) {
     if (options.is_null()) {
-      changes_.push_back({options.span(), What::text, R"({"include_usage":true})"});
+      edits_.replace(options.span(), asking_for_usage);
       return std::nullopt;
     }
+    constexpr std::string_view name = "include_usage";
     Fields fields;
-    if (Fault fault = fields.read(options, {"include_usage"})) return fault;
-    if (const Field* usage = fields.find("include_usage")) {
-      if (Fault fault = check_flag(usage->value)) return within(usage->name, std::move(*fault));
-      client_wants_usage_ = usage->value.is_true();
-      changes_.push_back({usage->value.span(), What::text, "true"});
-    } else {
-      const std::uint32_t brace = options.span().end - 1;
-      const std::string_view member = R"(,"include_usage":true)";
-      changes_.push_back({{brace, brace}, What::text, member.substr(options.has_children() ? 0 : 1)});
-    }
+    if (Fault fault = fields.read(options, {name})) return fault;
+    if (Fault fault = check_flag(fields[name])) return within(name, std::move(*fault));
+    client_wants_usage_ = fields[name].is_true();
+    edits_.set(Slot{options, fields, name}, RawJson{"true"});
     return std::nullopt;
   }
 
@@ -225,15 +152,20 @@ class Request final : public ParsedRequest {
 
   Route route_;
   std::string_view body_;
+  Span root_;
+  Span model_value_;
   std::string model_;
   std::string user_;
+  std::string safety_identifier_;
   bool stream_ = false;
   bool client_wants_usage_ = false;
   std::int64_t n_ = 1;
   std::int64_t best_of_ = 1;
-  std::optional<Tokens> output_cap_;
   Input input_;
-  absl::InlinedVector<Change, 4> changes_;  // In the order of the body.
+  Extras extras_;
+  CostOptions options_;
+  EngineFields engine_;
+  EditList edits_;
 };
 
 }  // namespace

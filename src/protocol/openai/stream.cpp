@@ -7,6 +7,7 @@
 #include "protocol/json/text.hpp"
 #include "protocol/openai/answer.hpp"
 #include "protocol/openai/error.hpp"
+#include "protocol/readers.hpp"
 #include "protocol/sse.hpp"
 
 namespace tokenweir::openai {
@@ -108,6 +109,9 @@ class Meter final : public StreamMeter, private SseReader {
     const Value usage = chunk["usage"];
     if (id_.empty()) note_identity(chunk);
     if (is_error(chunk)) facts_.failed = true;
+    if (const std::string_view tier = reported_service_tier(chunk["service_tier"]); !tier.empty()) {
+      facts_.service_tier = tier;
+    }
     int choice_count = 0;
     Value text;
     for (const Value choice : choices.elements()) {

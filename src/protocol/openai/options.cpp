@@ -1,0 +1,179 @@
+#include "protocol/openai/options.hpp"
+
+#include <array>
+
+#include "protocol/effort.hpp"
+#include "protocol/readers.hpp"
+
+namespace tokenweir::openai {
+namespace {
+
+using json::Kind;
+using json::Value;
+
+constexpr std::string_view web_search = "web_search";
+
+constexpr auto option_names = std::to_array<std::string_view>(
+    {"reasoning_effort", "reasoning", "thinking", "service_tier", "prompt_cache_options", "prediction",
+     "modalities", "audio", "web_search_options"});
+
+// A stream shows audio as bytes, which say nothing of its tokens.
+void ask_for_audio(std::string_view field, Extras& extras) {
+  extras.audio_output = field;
+  extras.hidden_output = true;
+}
+
+Fault read_modalities(Value modalities, Extras& extras) {
+  return read_each(modalities, [&](Value modality) -> Fault {
+    if (modality.equals("audio")) {
+      ask_for_audio("modalities", extras);
+    } else if (!modality.equals("text")) {
+      return unbounded("", "asks for output other than text or audio");
+    }
+    return std::nullopt;
+  });
+}
+
+// Anthropic's switch, which several providers take on this route too.
+Fault read_thinking(Value thinking, Extras& extras) {
+  Fields fields;
+  if (Fault fault = thinking.is(Kind::object) ? fields.read(thinking, {"type"}) : Fault{}) return fault;
+  extras.hidden_output |= !fields["type"].equals("disabled");
+  return std::nullopt;
+}
+
+}  // namespace
+
+Fault check_cache_lifetime(Value options) {
+  if (is_unset(options)) return std::nullopt;
+  Fields fields;
+  if (Fault fault = fields.read(options, {"ttl"})) return fault;
+  if (is_unset(fields["ttl"]) || fields["ttl"].equals("30m")) return std::nullopt;
+  return unbounded("ttl", "selects a price for cache writes that the usage does not tell apart");
+}
+
+bool CostOptions::knows(std::string_view name) {
+  return std::ranges::find(option_names, name) != option_names.end();
+}
+
+Fault CostOptions::read(const Field& field, Extras& extras) {
+  const std::string_view name = field.name;
+  const Value value = field.value;
+  // An empty object turns the search on with its defaults.
+  if (name == "web_search_options" && !value.is_null() && !value.is_false()) search_member_ = field.span();
+  if (is_unset(value)) {
+    if (name == "reasoning_effort") null_effort_ = value.span();
+    return std::nullopt;
+  }
+  if (name == "reasoning_effort") {
+    names_effort_ = true;
+    return read_effort(value, extras);
+  }
+  if (name == "reasoning") return read_reasoning(value, extras);
+  if (name == "thinking") return read_thinking(value, extras);
+  if (name == "service_tier") return read_service_tier(value, extras.service_tier);
+  if (name == "prompt_cache_options") return check_cache_lifetime(value);
+  if (name == "prediction") return read_prediction(value);
+  if (name == "modalities") return read_modalities(value, extras);
+  if (name == "audio") ask_for_audio("audio", extras);
+  return std::nullopt;
+}
+
+Fault CostOptions::read_effort(Value value, Extras& extras) {
+  if (value.source().size() > max_name_bytes) return invalid("", "must be the name of an effort");
+  efforts_.push_back({value.span(), value.text()});
+  extras.hidden_output |= !value.equals("none");
+  return std::nullopt;
+}
+
+// Routers take this object. A mode is priced apart, and an experiment is unknown.
+Fault CostOptions::read_reasoning(Value reasoning, Extras& extras) {
+  Fields fields;
+  if (reasoning.is(Kind::object)) {
+    if (Fault fault = fields.read(reasoning, {"mode", "experimental", "effort", "max_tokens", "enabled"})) {
+      return fault;
+    }
+  }
+  if (const Value mode = fields["mode"]; !is_unset(mode) && !mode.equals("standard")) {
+    return unbounded("mode", "selects a different price");
+  }
+  if (!is_unset(fields["experimental"])) return unbounded("experimental", "may keep the model working");
+  if (const Value budget = fields["max_tokens"]; !is_unset(budget)) {
+    if (Fault fault = read_count(budget, budget_)) return within("max_tokens", std::move(*fault));
+    budget_value_ = budget.span();
+    extras.hidden_output = true;
+  }
+  if (is_unset(fields["effort"])) {
+    extras.hidden_output |= !fields["enabled"].is_false();
+  } else if (Fault fault = read_effort(fields["effort"], extras)) {
+    return within("effort", std::move(*fault));
+  }
+  return std::nullopt;
+}
+
+Fault CostOptions::read_prediction(Value prediction) {
+  Fields fields;
+  if (Fault fault = fields.read(prediction, {"type", "content"})) return fault;
+  if (!fields["type"].equals("content")) return unbounded("type", "names a prediction other than content");
+  prediction_ = std::make_unique<Input>();
+  prediction_bytes_ = Tokens{std::ssize(prediction.source())};
+  const Value content = fields["content"];
+  if (content.is(Kind::string)) {
+    prediction_->add_other(content);
+    return std::nullopt;
+  }
+  Fault fault = read_each(content, [&](Value part) -> Fault {
+    Fields part_fields;
+    if (Fault part_fault = part_fields.read(part, {"text"})) return part_fault;
+    prediction_->add_other(part_fields["text"]);
+    return std::nullopt;
+  });
+  return fault ? within("content", std::move(*fault)) : Fault{};
+}
+
+void CostOptions::limit_effort(const RequestRules& rules, std::string_view default_effort, json::Span root,
+                               EditList& edits) const {
+  const std::optional<Tokens> most = rules.max_reasoning_tokens;
+  if (!most) return;
+  if (budget_ > most->n) edits.replace(budget_value_, most->n);
+  for (const Effort& effort : efforts_) {
+    const std::string_view lower = lowered_effort(effort.name, most);
+    if (!lower.empty()) edits.replace(effort.value, JsonString{lower});
+  }
+  if (names_effort_ || default_effort.empty()) return;
+  const std::string_view lower = lowered_effort(default_effort, most);
+  if (lower.empty()) return;
+  if (null_effort_) {
+    edits.replace(*null_effort_, JsonString{lower});
+  } else {
+    edits.append(root, "reasoning_effort", JsonString{lower});
+  }
+}
+
+Fault CostOptions::decide_search(const RequestRules& rules, std::int64_t choices, Extras& extras,
+                                 EditList& edits) {
+  if (!search_member_) return std::nullopt;
+  if (const HostedTool* tool = rules.hosted_tool(web_search)) {
+    // The model searches once, before it answers, and the answer does not count the search.
+    extras.tools = {.rounds = 2,
+                    .result = tool->max_result_tokens,
+                    .fees = tool->price_per_call * choices,
+                    .fees_are_certain = true};
+    return std::nullopt;
+  }
+  if (rules.refuse_other_hosted_tools) return tool_not_allowed("web_search_options", web_search);
+  edits.remove(*search_member_);
+  removed_search_ = true;
+  return std::nullopt;
+}
+
+std::string_view CostOptions::removed_tools() const { return removed_search_ ? web_search : ""; }
+
+Tokens CostOptions::predicted_output(std::string_view body, const Counting& counting,
+                                     Tokens stop_above) const {
+  if (!prediction_) return {};
+  const InputSize size = prediction_->measure(body, counting, stop_above).input;
+  return size.best > stop_above ? std::max(size.upper, prediction_bytes_) : size.upper;
+}
+
+}  // namespace tokenweir::openai

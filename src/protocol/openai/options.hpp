@@ -1,0 +1,53 @@
+// The options of OpenAI's routes that raise a bill, and what the policy makes of them.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "protocol/edit_list.hpp"
+#include "protocol/input.hpp"
+
+namespace tokenweir::openai {
+
+// `prompt_cache_options`, or a part's `prompt_cache_breakpoint`.
+Fault check_cache_lifetime(json::Value options);
+
+// Holds offsets only.
+class CostOptions {
+ public:
+  static bool knows(std::string_view name);
+
+  // Requires a field that it knows.
+  Fault read(const Field& field, Extras& extras);
+
+  // `default_effort` is what the upstream uses if the request names none, or empty if none may be added.
+  void limit_effort(const RequestRules& rules, std::string_view default_effort, json::Span root,
+                    EditList& edits) const;
+  // Prices the search, removes it or refuses it. The refusal is worded.
+  Fault decide_search(const RequestRules& rules, std::int64_t choices, Extras& extras, EditList& edits);
+
+  std::string_view removed_tools() const;
+  Tokens predicted_output(std::string_view body, const Counting& counting, Tokens stop_above) const;
+
+ private:
+  struct Effort {
+    json::Span value;
+    std::string name;
+  };
+
+  Fault read_effort(json::Value value, Extras& extras);
+  Fault read_reasoning(json::Value reasoning, Extras& extras);
+  Fault read_prediction(json::Value prediction);
+
+  absl::InlinedVector<Effort, 2> efforts_;
+  bool names_effort_ = false;  // In `reasoning_effort` itself.
+  std::optional<json::Span> null_effort_;
+  json::Span budget_value_;
+  std::int64_t budget_ = 0;
+  std::optional<json::Span> search_member_;
+  bool removed_search_ = false;
+  std::unique_ptr<Input> prediction_;
+  Tokens prediction_bytes_;
+};
+
+}  // namespace tokenweir::openai
