@@ -31,7 +31,9 @@ bool is_short_word(Value value) {
 }
 
 bool is_cache_marker(const Member& member) {
-  if (member.name.written() != "cache_control" || !member.value.is(Kind::object)) return false;
+  const std::string_view key = member.name.written();
+  if ((key != "cache_control" && key != "prompt_cache_breakpoint") || !member.value.is(Kind::object))
+    return false;
   for (const auto [name, value] : member.value.members()) {
     if (!is_short_word(name) || !is_short_word(value)) return false;
   }
@@ -104,7 +106,7 @@ class Chain {
 
   // Inside a tool's arguments a marker would be billed as text, so each is held as if it were.
   void note_marker(Value marker) {
-    constexpr Tokens name_and_layout{24};
+    constexpr Tokens name_and_layout{32};
     markers_ += name_and_layout + Tokens{std::ssize(marker.source())};
   }
 

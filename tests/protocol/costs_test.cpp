@@ -65,7 +65,8 @@ TEST(CostRaisingFields, IncludeMediaUnderAnyType) {
 
 TEST(CostRaisingFields, PassWhenHarmless) {
   for (const FieldRule& rule : engine_rules()) {
-    if (rule.treatment != Treatment::refused) continue;
+    const bool is_chats_own = rule.name == "messages" || rule.name == "n" || rule.name == "best_of";
+    if (rule.treatment != Treatment::refused || is_chats_own) continue;
     EXPECT_EQ(verdict(chat(fmt::format(R"("{}":null)", rule.name))), "ok");
     EXPECT_EQ(verdict(chat(fmt::format(R"("{}":false)", rule.name))), "ok");
   }
