@@ -19,6 +19,18 @@ std::vector<Field> required_entries(const Field& root, std::string_view key) {
   return entries;
 }
 
+const Upstream* read_upstream_name(const Field& field, const Policy& policy) {
+  const auto name = field.name();
+  if (!name || policy.upstreams.empty()) return nullptr;
+  std::vector<std::string_view> names;
+  for (const Upstream& upstream : policy.upstreams) {
+    if (upstream.name == *name) return &upstream;
+    names.emplace_back(upstream.name);
+  }
+  field.reject("is not an upstream; " + suggestion(*name, names));
+  return nullptr;
+}
+
 bool check_pattern(const Field& field, std::string_view pattern) {
   const std::size_t star = pattern.find('*');
   if (star == std::string_view::npos || star + 1 == pattern.size()) return true;

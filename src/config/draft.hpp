@@ -34,14 +34,22 @@ struct Draft {
 void read_server(const Field& root, Draft& draft);
 void read_upstreams(const Field& root, Draft& draft);
 void read_models(const Field& root, Draft& draft);
+void read_passthrough(const Field& root, Draft& draft);
+void read_hosted_tools(const Field& root, Draft& draft);
 void read_tenants(const Field& root, Draft& draft);
 // Finds unpriced models under a spend cap, and legal requests that can never run.
 void review(const Draft& draft, Report& report);
 
 // Reports a required map that names nothing.
 std::vector<Field> required_entries(const Field& root, std::string_view key);
+// Null, with an error, if there is no such upstream.
+const Upstream* read_upstream_name(const Field& field, const Policy& policy);
 // Reports a `*` that is not at the end.
 bool check_pattern(const Field& field, std::string_view pattern);
+// Whether it is a company's service, and not an engine that anybody can run.
+constexpr bool is_provider(UpstreamKind kind) {
+  return kind == UpstreamKind::openai || kind == UpstreamKind::azure || kind == UpstreamKind::anthropic;
+}
 bool is_loopback(const IpAddress& address);
 
 }  // namespace tokenweir::config

@@ -16,9 +16,11 @@ void check_model_exists(const Field& field, std::string_view pattern, const Poli
   if (!check_pattern(field, pattern) || policy.models.empty() || policy.find_model(pattern) != nullptr)
     return;
   std::vector<std::string_view> names;
-  for (const Model& model : policy.models) {
-    if (overlap(model.name, pattern)) return;
-    names.emplace_back(model.name);
+  for (const auto* models : {&policy.models, &policy.passthrough}) {
+    for (const Model& model : *models) {
+      if (overlap(model.name, pattern)) return;
+      names.emplace_back(model.name);
+    }
   }
   field.error("matches no model; " + suggestion(pattern, names));
 }
@@ -41,6 +43,33 @@ void narrow_models(const Field& field, Key& key, Policy& policy) {
   key.allow_lists.push_back(&list);
 }
 
+std::vector<const HostedTool*> read_tool_list(const Field& field, const Policy& policy,
+                                              const RequestRules* above) {
+  std::vector<std::string_view> names;
+  names.reserve(policy.hosted_tools.size());
+  for (const HostedTool& tool : policy.hosted_tools) names.emplace_back(tool.name);
+  std::vector<const HostedTool*> tools;
+  for (const Field& item : field.items()) {
+    const auto name = item.name();
+    if (!name) continue;
+    const auto tool = std::ranges::find(policy.hosted_tools, *name, &HostedTool::name);
+    if (tool == policy.hosted_tools.end()) {
+      item.reject("has no price under the top level's hosted_tools; " + suggestion(*name, names));
+    } else if (above != nullptr && above->hosted_tool(*name) == nullptr) {
+      item.warn("stays barred: a project or key can only narrow the hosted tools that are allowed above it");
+    } else if (std::ranges::count(tools, &*tool) == 0) {
+      tools.push_back(&*tool);
+    }
+  }
+  return tools;
+}
+
+// Whether the field is the second of two words, if it is either.
+std::optional<bool> read_switch(const Field& field, std::string_view off, std::string_view on) {
+  const auto choice = field.choice(std::array{off, on});
+  return choice ? std::optional{*choice == 1} : std::nullopt;
+}
+
 // `word` takes away what was inherited.
 void read_removable(const Field& field, std::string_view word, std::optional<Tokens>& setting) {
   if (field) setting = field.is_word(word) ? std::nullopt : field.tokens();
@@ -48,10 +77,17 @@ void read_removable(const Field& field, std::string_view word, std::optional<Tok
 
 }  // namespace
 
-void KeyTerms::read(const Field& map, Policy& policy) {
+void KeyTerms::read(const Field& map, Policy& policy, Lists lists) {
   constexpr std::int64_t most_choices = 100'000;
   constexpr std::int64_t deepest_queue = 100'000'000;
+  if (lists == Lists::replace && map["models"]) key.allow_lists.clear();
   narrow_models(map["models"], key, policy);
+  if (const Field tools = map["hosted_tools"]) {
+    key.rules.hosted_tools = read_tool_list(tools, policy, lists == Lists::narrow ? &key.rules : nullptr);
+  }
+  assign(key.rules.refuse_other_hosted_tools, read_switch(map["other_hosted_tools"], "remove", "refuse"));
+  assign(key.rules.background_responses, read_switch(map["background_responses"], "refuse", "allow"));
+  read_removable(map["max_reasoning_tokens"], "unlimited", key.rules.max_reasoning_tokens);
   read_removable(map["max_input_tokens"], "unlimited", key.rules.max_input_tokens);
   read_removable(map["output_tranche"], "off", key.output_tranche);
   assign(key.rules.max_output_tokens, map["max_output_tokens"].tokens());
@@ -64,8 +100,7 @@ void KeyTerms::read(const Field& map, Policy& policy) {
 }
 
 void TenantTerms::read(const Field& map, Policy& policy) {
-  if (map["models"]) keys.key.allow_lists.clear();
-  keys.read(map, policy);
+  keys.read(map, policy, KeyTerms::Lists::replace);
   assign(weight, map["weight"].weight());
   limits = read_limits(map["limits"], std::move(limits));
   per_user = read_limits(map["per_user"], std::move(per_user));

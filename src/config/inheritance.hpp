@@ -16,8 +16,10 @@ struct KeyTerms {
   Mode mode = Mode::enforce;
   LimitRules per_key;
 
-  // An allow-list in `map` is added to those from above, so it can only narrow them.
-  void read(const Field& map, Policy& policy);
+  // What an allow-list in `map` does to the one from above.
+  enum class Lists { narrow, replace };
+
+  void read(const Field& map, Policy& policy, Lists lists = Lists::narrow);
 };
 
 // What a tenant takes from its tier.

@@ -43,6 +43,8 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   read_server(root, draft);
   read_upstreams(root, draft);
   read_models(root, draft);
+  read_passthrough(root, draft);
+  read_hosted_tools(root, draft);
   read_tenants(root, draft);
   review(draft, report);
   if (report.has_errors()) return {.diagnostics = report.take()};

@@ -28,6 +28,12 @@ void claim_user(Claims& claims, const Tenant& tenant, std::string_view user) {
 
 }  // namespace
 
+bool caps_spend(const LimitSet* set) {
+  return set != nullptr && std::ranges::any_of(set->limits, [](const Limit& limit) {
+           return limit.meter == Meter::spend && !limit.shadow;
+         });
+}
+
 bool Key::may_use(std::string_view model) const {
   const auto matches = [&](const std::string& pattern) { return matches_pattern(pattern, model); };
   return std::ranges::all_of(allow_lists,
@@ -38,10 +44,36 @@ const Key* Policy::find_key(const Digest& secret) const { return find_or(keys_by
 
 const Model* Policy::find_model(std::string_view name) const {
   if (const Model* model = find_or(models_by_name, name, nullptr)) return model;
-  for (const Model* model : model_patterns) {
-    if (matches_pattern(model->name, name)) return model;
+  for (const ModelPattern& pattern : model_patterns) {
+    if (matches_pattern(pattern.model->name, name)) return pattern.model;
   }
   return nullptr;
+}
+
+const Model* Policy::find_passthrough(std::string_view path) const {
+  const auto found = std::ranges::find(passthrough, path, &Model::name);
+  return found == passthrough.end() ? nullptr : &*found;
+}
+
+std::vector<std::string_view> Policy::model_names() const {
+  std::vector<std::string_view> names;
+  names.reserve(models_by_name.size());
+  for (const auto& [name, model] : models_by_name) names.emplace_back(name);
+  std::ranges::sort(names);
+  return names;
+}
+
+bool Policy::has_spend_cap(const Key& key, const Model& model) const {
+  const Tenant& tenant = *key.tenant;
+  const auto caps_this_model = [&](const LimitSet* set) {
+    const Model* named = find_model(set->model);
+    return caps_spend(set) &&
+           (matches_pattern(set->model, model.name) || (named != nullptr && named->name == model.name));
+  };
+  return (key.user.empty() && tenant.caps_a_named_users_spend) ||
+         std::ranges::any_of(tenant.by_model, caps_this_model) ||
+         std::ranges::any_of(claims_for({.key = &key}, model, model.name, Tokens{largest_amount}), caps_spend,
+                             &Claim::set);
 }
 
 const Tenant* Policy::find_tenant(std::string_view name) const {
@@ -71,7 +103,7 @@ Claims Policy::claims_for(const Caller& caller, const Model& model, std::string_
   for (const LimitSet* set : tenant.by_model) {
     if (matches_pattern(set->model, model_name)) claim(claims, set);
   }
-  claim(claims, &model.limits);
+  claim(claims, &model.as_written().limits);
   claim(claims, &upstream.limits);
   if (upstream.long_context_above && input > *upstream.long_context_above) {
     claim(claims, &upstream.long_context_limits);

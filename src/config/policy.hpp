@@ -93,7 +93,20 @@ struct Model {
   bool priced = false;
   ModelTerms terms;
   LimitSet limits;
+  // The pattern that it was made from, which has the limits; null if the file names it itself.
+  const Model* pattern = nullptr;
+
+  const Model& as_written() const { return pattern == nullptr ? *this : *pattern; }
 };
+
+struct ModelPattern {
+  const Model* model = nullptr;
+  // What it stands for under each name of known_models(). Empty if the name makes no difference.
+  std::vector<const Model*> known;
+};
+
+// Whether it has a spend limit that is enforced. `set` may be null.
+bool caps_spend(const LimitSet* set);
 
 struct Key;
 
@@ -112,6 +125,7 @@ struct Tenant {
   const LimitSet* per_ip = nullptr;
   std::vector<const LimitSet*> by_model;
   StringMap<const LimitSet*> users;  // A named user's set stands in place of `per_user`, even if null.
+  bool caps_a_named_users_spend = false;
 };
 
 // Model names and patterns.
@@ -155,6 +169,9 @@ struct Policy {
   std::deque<Model> models;
   std::deque<Tenant> tenants;
   LimitSet limits;  // The whole platform's.
+  std::deque<Model> passthrough;
+  std::deque<HostedTool> hosted_tools;
+  std::filesystem::path price_file;  // Empty if there is none.
 
   // What tenants and keys point at.
   std::deque<Key> keys;
@@ -165,14 +182,22 @@ struct Policy {
   absl::flat_hash_map<Digest, const Key*> keys_by_secret;
   StringMap<const Tenant*> tenants_by_name;
   StringMap<const Model*> models_by_name;
-  std::vector<const Model*> model_patterns;  // The longest first.
+  std::vector<ModelPattern> model_patterns;  // The longest first.
+  std::deque<Model> pattern_models;          // What the patterns stand for.
 
   // Each is null if there is no such thing. An expired key is still found.
   const Key* find_key(const Digest& secret) const;
   // The model of that very name, else the longest pattern that matches.
   const Model* find_model(std::string_view name) const;
+  // `path` has no query. Give it as the model's name to may_use and claims_for.
+  const Model* find_passthrough(std::string_view path) const;
   const Tenant* find_tenant(std::string_view name) const;
   std::vector<const Key*> keys_of(const Tenant& tenant) const;
+  // Every exact name, with those that patterns stand for by the price file, sorted.
+  std::vector<std::string_view> model_names() const;
+  // Whether an enforced spend cap can apply, whichever user the request names. A model that is not `priced`
+  // must then be refused.
+  bool has_spend_cap(const Key& key, const Model& model) const;
 
   // The limits that are known from a request's headers: all but the model's, the upstream's, `by_model`
   // and, unless `caller` names one, the user's. Sets with no limits are left out.

@@ -8,6 +8,8 @@
 namespace tokenweir::config {
 namespace {
 
+constexpr std::string_view hub_prefix = "hf:";
+
 // Of one token, at the largest shape among each upstream's models.
 using KvBytes = absl::flat_hash_map<const Upstream*, Bytes>;
 
@@ -47,22 +49,41 @@ Bytes read_kv_bytes(const Field& shape) {
   return Bytes{shape.required("bytes").weight().value_or(Ratio{}).of(bytes.n)};
 }
 
-const Upstream* read_upstream_name(const Field& field, const Policy& policy) {
-  const auto name = field.name();
-  if (!name || policy.upstreams.empty()) return nullptr;
-  std::vector<std::string_view> names;
-  for (const Upstream& upstream : policy.upstreams) {
-    if (upstream.name == *name) return &upstream;
-    names.emplace_back(upstream.name);
+// Each part goes into a URL and a file's name.
+Parsed<std::string> parse_hub_name(std::string_view text) {
+  const auto is_part = [](std::string_view part) {
+    constexpr std::size_t max_bytes = 96;
+    return !part.empty() && part.size() <= max_bytes && made_of(part, "-_.") && !part.starts_with('.') &&
+           part.find("..") == std::string_view::npos;
+  };
+  const std::size_t at = text.find('@');
+  const std::string_view repository = text.substr(0, at).substr(hub_prefix.size());
+  const std::size_t slash = repository.find('/');
+  if (slash != std::string_view::npos && is_part(repository.substr(0, slash)) &&
+      is_part(repository.substr(slash + 1)) &&
+      (at == std::string_view::npos || is_part(text.substr(at + 1)))) {
+    return std::string{text};
   }
-  field.reject("is not an upstream; " + suggestion(*name, names));
-  return nullptr;
+  return Fault{"must be hf:ORG/NAME or hf:ORG/NAME@REVISION, in letters, digits, -, _ and single dots"};
+}
+
+std::optional<std::string> read_tokenizer(const Field& field) {
+  constexpr auto built_in = std::to_array<std::string_view>({"estimate", "o200k_base", "cl100k_base"});
+  const auto text = field.text();
+  if (!text) return std::nullopt;
+  if (text->starts_with(hub_prefix)) return field.parse(parse_hub_name);
+  if (text->find_first_of("/.") != std::string::npos) {
+    const auto file = field.readable_file();
+    return file ? std::optional{file->string()} : std::nullopt;
+  }
+  if (std::ranges::count(built_in, folded(*text)) > 0) return folded(*text);
+  field.reject("is not a known value, a tokenizer.json or hf:ORG/NAME; " + suggestion(*text, built_in));
+  return std::nullopt;
 }
 
 void read_terms(const Field& map, Model& model) {
-  constexpr auto tokenizers = std::to_array<std::string_view>({"estimate", "o200k_base", "cl100k_base"});
   ModelTerms& terms = model.terms;
-  model.tokenizer = tokenizers.at(map["tokenizer"].choice(tokenizers).value_or(0));
+  model.tokenizer = read_tokenizer(map["tokenizer"]).value_or("estimate");
   terms.exact_tokenizer = model.tokenizer != "estimate";
   model.priced = static_cast<bool>(map["price"]);
   terms.prices = read_prices(map["price"].as(Section::price));
@@ -100,7 +121,7 @@ void read_model(const Field& entry, Draft& draft, KvBytes& kv_bytes) {
   // One that is not a map has its error already; the review need not add that it has no price.
   if (map) draft.model_places[&model] = entry.place();
   if (model.name.ends_with('*')) {
-    policy.model_patterns.push_back(&model);
+    policy.model_patterns.push_back({&model});
   } else {
     policy.models_by_name[model.name] = &model;
   }
@@ -124,7 +145,7 @@ void read_models(const Field& root, Draft& draft) {
   KvBytes kv_bytes;
   for (const Field& entry : required_entries(root, "models")) read_model(entry, draft, kv_bytes);
   std::ranges::sort(draft.policy.model_patterns, std::greater{},
-                    [](const Model* model) { return model->name.size(); });
+                    [](const ModelPattern& pattern) { return pattern.model->name.size(); });
   for (const Draft::KvMemory& memory : draft.kv_memories) size_kv_pool(memory, kv_bytes);
 }
 

@@ -45,13 +45,6 @@ typename ByName<Value>::value_type* find_named(const Field& field, ByName<Value>
   return nullptr;
 }
 
-bool made_of(std::string_view text, std::string_view punctuation) {
-  return std::ranges::all_of(text, [&](unsigned char character) {
-    return absl::ascii_isalnum(character) ||
-           punctuation.find(static_cast<char>(character)) != std::string_view::npos;
-  });
-}
-
 Parsed<absl::TimeZone> parse_zone(std::string_view text) {
   absl::TimeZone zone;
   // The library would also open a path, or take this machine's own zone.
@@ -155,7 +148,9 @@ class TenantReader {
     const Field map = entry.as(Section::user);
     const LimitRules rules = read_limits(map["limits"], terms.per_user);
     const Mode mode = read_mode(map["mode"]).value_or(terms.keys.mode);
-    tenant_->users[std::string{entry.key()}] = keep_own(Scope::user, entry.key(), rules, mode);
+    const LimitSet* limits = keep_own(Scope::user, entry.key(), rules, mode);
+    tenant_->users[std::string{entry.key()}] = limits;
+    tenant_->caps_a_named_users_spend |= caps_spend(limits);
     if (rules.empty() && !map["limits"]) refuse_idle_mode(map);
   }
 

@@ -1,6 +1,8 @@
 // Upstreams, their replicas and what each can hold.
 #include <algorithm>
 
+#include <absl/strings/ascii.h>
+
 #include "config/draft.hpp"
 
 namespace tokenweir::config {
@@ -16,6 +18,52 @@ std::optional<Url> read_url(const Field& field) {
         "http://127.0.0.1:8000/v1");
   }
   return url;
+}
+
+UpstreamKind kind_at(const Url& url) {
+  const std::string host = folded(url.host);
+  if (host == "api.openai.com" || host.ends_with(".api.openai.com")) return UpstreamKind::openai;
+  if (host == "api.anthropic.com") return UpstreamKind::anthropic;
+  const bool is_azure = host.ends_with(".openai.azure.com") ||
+                        host.ends_with(".cognitiveservices.azure.com") ||
+                        host.ends_with(".services.ai.azure.com");
+  if (!is_azure) return UpstreamKind::compatible;
+  return url.path.starts_with("/anthropic") ? UpstreamKind::anthropic : UpstreamKind::azure;
+}
+
+Parsed<std::string> parse_api_version(std::string_view text) {
+  constexpr std::size_t max_bytes = 64;
+  if (text.size() <= max_bytes && made_of(text, "-._")) return std::string{text};
+  return Fault{"is not an API version, such as 2024-10-21"};
+}
+
+const char* fault_in_header_name(std::string_view name) {
+  constexpr auto credentials =
+      std::to_array<std::string_view>({"authorization", "proxy-authorization", "api-key", "x-api-key"});
+  constexpr auto framing = std::to_array<std::string_view>(
+      {"host", "connection", "proxy-connection", "keep-alive", "content-length", "content-type",
+       "content-encoding", "accept-encoding", "transfer-encoding", "te", "trailer", "upgrade", "expect"});
+  if (!made_of(name, "-_.")) return "is not a header's name, such as OpenAI-Project";
+  if (std::ranges::count(credentials, name) > 0) return "is set by the gateway; put the key in api_key";
+  if (std::ranges::count(framing, name) > 0) return "is part of HTTP itself, and is set by the gateway";
+  return nullptr;
+}
+
+// A value is never shown, since it may be a secret.
+void read_headers(const Field& map, Upstream& upstream) {
+  constexpr std::size_t max_bytes = 4096;
+  for (const Field& entry : map.entries()) {
+    const std::string name = folded(entry.key());
+    const std::string value = entry.text().value_or("");
+    if (const char* fault = fault_in_header_name(name)) entry.error(fault);
+    if (std::ranges::any_of(upstream.headers, [&](const auto& other) { return other.first == name; })) {
+      entry.error("is set twice; case makes no difference in a header's name");
+    }
+    if (value.size() > max_bytes || !std::ranges::all_of(value, absl::ascii_isprint)) {
+      entry.error("must be at most 4096 ASCII characters, with no control characters");
+    }
+    upstream.headers.emplace_back(name, value);
+  }
 }
 
 // One `capacity` map, laid over another.
@@ -72,7 +120,7 @@ void check_effect(const Field& map, const CapacitySettings& resolved, UpstreamKi
       field.error("has no effect without concurrency, kv_tokens or kv_memory");
     }
   }
-  if (kind == UpstreamKind::openai || kind == UpstreamKind::ollama) {
+  if (is_provider(kind) || kind == UpstreamKind::ollama) {
     map["metrics_url"].error("has no effect: this kind of upstream exports no metrics");
   }
 }
@@ -96,13 +144,11 @@ class UpstreamReader {
     if (!uses_tls && !upstream_.replicas.empty())
       map_["ca_file"].error("has no effect: no URL here is https");
 
-    constexpr auto cap_fields = std::to_array<std::string_view>({"max_tokens", "max_completion_tokens"});
-    const std::size_t kinds_own = upstream_.kind == UpstreamKind::openai ? 1 : 0;
-    upstream_.output_cap_field =
-        cap_fields.at(map_["output_cap_field"].choice(cap_fields).value_or(kinds_own));
-    if (upstream_.kind == UpstreamKind::ollama && upstream_.output_cap_field != "max_tokens") {
-      map_["output_cap_field"].warn("Ollama ignores max_completion_tokens, so output would have no cap");
-    }
+    read_cap_field();
+    read_headers(map_["headers"], upstream_);
+    assign(upstream_.api_version, map_["api_version"].parse(parse_api_version));
+    if (upstream_.kind != UpstreamKind::azure)
+      map_["api_version"].error("has no effect unless kind is azure");
 
     const Field timeouts = map_["timeouts"].as(Section::timeouts);
     assign(upstream_.timeouts.connect, timeouts["connect"].timeout());
@@ -115,6 +161,20 @@ class UpstreamReader {
   }
 
  private:
+  void read_cap_field() {
+    constexpr auto cap_fields = std::to_array<std::string_view>({"max_tokens", "max_completion_tokens"});
+    const std::size_t kinds_own =
+        upstream_.kind == UpstreamKind::openai || upstream_.kind == UpstreamKind::azure ? 1 : 0;
+    upstream_.output_cap_field =
+        cap_fields.at(map_["output_cap_field"].choice(cap_fields).value_or(kinds_own));
+    if (upstream_.kind == UpstreamKind::ollama && upstream_.output_cap_field != "max_tokens") {
+      map_["output_cap_field"].warn("Ollama ignores max_completion_tokens, so output would have no cap");
+    }
+    if (upstream_.kind == UpstreamKind::anthropic && upstream_.output_cap_field != "max_tokens") {
+      map_["output_cap_field"].reject("is not a field of Anthropic's, which has only max_tokens");
+    }
+  }
+
   CapacitySettings read_shared_capacity(const Field& capacity) {
     const Field lane = capacity["long_context"].as(Section::long_context);
     CapacitySettings settings;
@@ -161,12 +221,13 @@ class UpstreamReader {
     if (std::ranges::any_of(upstream_.replicas, [&](const auto& other) { return other.url == *url; })) {
       field.error("another replica has the same URL");
     }
-    if (url->path.ends_with("/completions") || url->path.ends_with("/embeddings")) {
+    if (url->path.ends_with("/completions") || url->path.ends_with("/embeddings") ||
+        url->path.ends_with("/messages") || url->path.ends_with("/responses")) {
       field.warn(
           "names a route, and routes are added to it; give what an SDK's base_url would be, often ending in "
           "/v1");
     }
-    if (!map_["kind"] && folded(url->host) == "api.openai.com") upstream_.kind = UpstreamKind::openai;
+    if (!map_["kind"] && upstream_.kind == UpstreamKind::compatible) upstream_.kind = kind_at(*url);
     if (settings.kv_memory) {
       draft_.kv_memories.push_back(
           {&upstream_, upstream_.replicas.size(), *settings.kv_memory, settings.kv_memory_field});

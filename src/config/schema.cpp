@@ -26,8 +26,16 @@ std::vector<SectionSchema> make_schema() {
   for (std::size_t meter = 0; meter < meter_count; ++meter)
     meters.push_back({name_of(static_cast<Meter>(meter))});
   const Settings own_limits{{"limits", limits}, {"mode"}};
-  const Settings of_keys = own_limits + Settings{{"models"},      {"max_input_tokens"}, {"max_output_tokens"},
-                                                 {"max_choices"}, {"output_tranche"},   {"queue", queue}};
+  const Settings of_keys = own_limits + Settings{{"models"},
+                                                 {"max_input_tokens"},
+                                                 {"max_output_tokens"},
+                                                 {"max_choices"},
+                                                 {"output_tranche"},
+                                                 {"queue", queue},
+                                                 {"max_reasoning_tokens"},
+                                                 {"hosted_tools"},
+                                                 {"other_hosted_tools"},
+                                                 {"background_responses"}};
   const Settings of_projects = of_keys + Settings{{"per_key", limits}};
   const Settings of_tenants =
       of_projects + Settings{{"per_user", limits}, {"per_ip", limits}, {"by_model"}, {"weight"}};
@@ -37,7 +45,8 @@ std::vector<SectionSchema> make_schema() {
   return {
       {root, "at the top level",
        {{"version"}, {"listen"}, {"tls", tls}, {"threads"}, {"data_dir"}, {"access_log"}, {"drain_timeout"},
-        {"admin", admin}, {"edge", edge}, {"upstreams"}, {"models"}, {"limits", limits}, {"tiers"}, {"tenants"}}},
+        {"admin", admin}, {"edge", edge}, {"upstreams"}, {"models"}, {"limits", limits}, {"tiers"}, {"tenants"},
+        {"passthrough"}, {"hosted_tools"}}},
       {tls, "under tls", {{"cert"}, {"key"}}},
       {admin, "under admin", {{"listen"}, {"token"}}},
       {edge, "under edge",
@@ -48,7 +57,7 @@ std::vector<SectionSchema> make_schema() {
       {edge_rate, "in a rate under edge.per_ip", {{"rate"}, {"burst"}}},
       {upstream, "in an upstream",
        {{"kind"}, {"url"}, {"replicas"}, {"api_key"}, {"ca_file"}, {"output_cap_field"}, {"timeouts", timeouts},
-        {"capacity", capacity}, {"limits", limits}}},
+        {"capacity", capacity}, {"limits", limits}, {"api_version"}, {"headers"}}},
       {timeouts, "under an upstream's timeouts", {{"connect"}, {"first_byte"}, {"idle"}, {"total"}}},
       {capacity, "under an upstream's capacity", of_engines + Settings{{"long_context", long_context}}},
       {long_context, "under an upstream's capacity.long_context", {{"above"}, {"share"}, {"limits", limits}}},
@@ -63,6 +72,8 @@ std::vector<SectionSchema> make_schema() {
       {kv_shape, "under a model's kv_shape", {{"layers"}, {"kv_heads"}, {"head_dim"}, {"bytes"}}},
       {price, "under a model's price",
        {{"input"}, {"output"}, {"cached_input"}, {"cache_write"}, {"cache_write_1h"}}},
+      {passthrough, "in a passthrough route", {{"upstream"}, {"price_per_call"}}},
+      {hosted_tool, "in a hosted tool", {{"price_per_call"}, {"max_calls"}, {"max_result_tokens"}}},
       {limits, "under limits", meters},
       {limit, "in one meter's limit", {{"rate"}, {"burst"}, {"quota"}, {"mode"}}},
       {tier, "in a tier", of_tenants + Settings{{"pool", limits}}},

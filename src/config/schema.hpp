@@ -26,6 +26,8 @@ enum class Section {
   model,
   kv_shape,
   price,
+  passthrough,
+  hosted_tool,
   limits,
   limit,
   tier,

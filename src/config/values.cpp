@@ -210,6 +210,13 @@ std::optional<Duration> duration_unit(std::string_view word) {
 
 std::string folded(std::string_view text) { return absl::AsciiStrToLower(tidied(text)); }
 
+bool made_of(std::string_view text, std::string_view punctuation) {
+  return std::ranges::all_of(text, [&](unsigned char character) {
+    return absl::ascii_isalnum(character) ||
+           punctuation.find(static_cast<char>(character)) != std::string_view::npos;
+  });
+}
+
 Parsed<std::int64_t> parse_count(std::string_view text) {
   if (text.find('$') != std::string_view::npos) return Fault{"is money, but this is a count"};
   const auto number = large_number(tidied(text), "60, 120k or 1M");

@@ -43,6 +43,8 @@ Parsed<Duration> parse_duration(std::string_view text);   // "30s", "1h30min"
 Parsed<bool> parse_flag(std::string_view text);
 Parsed<RateParts> split_rate(std::string_view text);
 
+// Whether it has nothing but ASCII letters, digits and `punctuation`.
+bool made_of(std::string_view text, std::string_view punctuation);
 // In lower case, with no spaces around it.
 std::string folded(std::string_view text);
 
