@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "protocol/anthropic/format.hpp"
 #include "protocol/openai/answer.hpp"
 #include "protocol/openai/error.hpp"
 #include "protocol/openai/request.hpp"
@@ -36,7 +37,7 @@ const Format* format_of_route(std::string_view path) {
                                   OpenAiFormat{openai::Route::completions, "/v1/completions"},
                                   OpenAiFormat{openai::Route::embeddings, "/v1/embeddings"}};
   const auto* found = std::ranges::find(formats, path, &OpenAiFormat::route);
-  return found == formats.end() ? nullptr : found;
+  return found == formats.end() ? anthropic::format_of_route(path) : found;
 }
 
 std::string default_error_body(const Refusal& refusal) { return openai::error_body(refusal); }

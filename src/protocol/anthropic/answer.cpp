@@ -1,0 +1,127 @@
+#include "protocol/anthropic/answer.hpp"
+
+#include <utility>
+
+#include "protocol/anthropic/tools.hpp"
+#include "protocol/openai/answer.hpp"
+
+namespace tokenweir::anthropic {
+namespace {
+
+using json::Kind;
+using json::Value;
+
+// `count` takes the calls noted so far and gives their new number.
+template <class Count>
+void note_calls(std::string_view name, AnswerFacts& facts, Count count) {
+  constexpr std::size_t most_tools = 32;
+  constexpr std::size_t longest_name = 128;
+  const std::string_view tool = hosted_tool_name(name.substr(0, longest_name));
+  auto& all = facts.hosted_calls;
+  auto calls = std::ranges::find(all, tool, &HostedCalls::tool);
+  if (calls == all.end()) {
+    if (count(0) == 0 || all.size() == most_tools) return;
+    calls = all.insert(calls, {std::string{tool}});
+  }
+  calls->count = std::min(count(calls->count), takes_max_uses(tool) ? largest_amount : 1);
+}
+
+// The report overrules the blocks that were seen, since a call that fails is not billed.
+void note_reported_calls(Value report, AnswerFacts& facts) {
+  constexpr std::string_view suffix = "_requests";
+  for (const auto [key, value] : report.members()) {
+    const std::string_view name = key.written();
+    const std::int64_t reported = saturate(value.whole_number().value_or(-1));
+    if (reported < 0 || !name.ends_with(suffix)) continue;
+    note_calls(name.substr(0, name.size() - suffix.size()), facts, [=](std::int64_t) { return reported; });
+  }
+}
+
+}  // namespace
+
+void Account::update(Value usage, AnswerFacts& facts) {
+  overwrite(counts_, usage);
+  if (const Value iterations = usage["iterations"]; iterations.is(Kind::array)) {
+    apart_ = {};
+    for (const Value iteration : iterations.elements()) {
+      if (iteration["type"].equals("message") || iteration["type"].equals("fallback_message")) continue;
+      Counts counts;
+      overwrite(counts, iteration);
+      add(counts, apart_);
+    }
+  }
+  const Value speed = usage["speed"];
+  if (speed.equals("fast")) facts.service_tier = "fast";
+  if (speed.equals("standard")) facts.service_tier = "default";
+  note_reported_calls(usage["server_tool_use"], facts);
+}
+
+std::optional<TokenUsage> Account::total() const {
+  TokenUsage sum = apart_;
+  add(counts_, sum);
+  if (malformed_ || sum.input == Tokens{0}) return std::nullopt;
+  return sum.consistent();
+}
+
+void Account::overwrite(Counts& counts, Value usage) {
+  const auto take = [this](Tokens& count, Value value) {
+    if (const Wide number = value.whole_number().value_or(-1); number >= 0) {
+      count = Tokens{saturate(number)};
+    } else if (!value.is_null()) {
+      malformed_ = true;
+    }
+  };
+  take(counts.uncached, usage["input_tokens"]);
+  take(counts.read, usage["cache_read_input_tokens"]);
+  take(counts.written, usage["cache_creation_input_tokens"]);
+  take(counts.written_5m, usage["cache_creation"]["ephemeral_5m_input_tokens"]);
+  take(counts.written_1h, usage["cache_creation"]["ephemeral_1h_input_tokens"]);
+  take(counts.output, usage["output_tokens"]);
+  take(counts.thinking, usage["output_tokens_details"]["thinking_tokens"]);
+}
+
+void Account::add(const Counts& counts, TokenUsage& sum) {
+  const Tokens written = std::max(counts.written, counts.written_5m + counts.written_1h);
+  sum.input += counts.uncached + counts.read + written;
+  sum.cached_input += counts.read;
+  sum.cache_write += written - counts.written_1h;
+  sum.cache_write_1h += counts.written_1h;
+  sum.output += counts.output;
+  sum.reasoning += counts.thinking;
+}
+
+Tokens read_output_block(Value block, const Tokenizer& tokenizer, AnswerFacts& facts) {
+  if (block["type"].equals("server_tool_use")) {
+    note_calls(block["name"].written(), facts, [](std::int64_t calls) { return calls + 1; });
+  }
+  Tokens output;
+  // Ids, signatures and the results of hosted tools are not output.
+  for (const auto [key, value] : block.members()) {
+    const std::string_view name = key.written();
+    if (name == "text" || name == "thinking" || name == "name") {
+      output += openai::count_written(value.written(), tokenizer);
+    } else if (name == "input" && value.has_children()) {
+      output += openai::count_written(value.source(), tokenizer);
+    }
+  }
+  return output;
+}
+
+AnswerFacts read_message(std::string_view body, const Tokenizer& tokenizer) {
+  const auto document = json::Document::tolerant(body);
+  const Value message = document.root();
+  AnswerFacts facts{.failed = openai::is_error(message)};
+  for (const Value block : message["content"].elements()) {
+    facts.output_seen += read_output_block(block, tokenizer, facts);
+  }
+  Account account;
+  account.update(message["usage"], facts);
+  facts.usage = account.total();
+  facts.finished = facts.usage || message["content"].is(Kind::array);
+  if (facts.usage && facts.usage->output == Tokens{0} && facts.output_seen > Tokens{0}) {
+    facts.running_usage = std::exchange(facts.usage, std::nullopt);
+  }
+  return facts;
+}
+
+}  // namespace tokenweir::anthropic

@@ -1,0 +1,245 @@
+#include "protocol/anthropic/stream.hpp"
+
+#include <absl/container/inlined_vector.h>
+
+#include "core/json_object.hpp"
+#include "protocol/anthropic/answer.hpp"
+#include "protocol/anthropic/error.hpp"
+#include "protocol/json/text.hpp"
+#include "protocol/openai/answer.hpp"
+#include "protocol/openai/error.hpp"
+#include "protocol/sse.hpp"
+
+namespace tokenweir::anthropic {
+namespace {
+
+using json::Kind;
+using json::Value;
+
+// Recognises a delta that is an earlier one with other text, without parsing it. Anthropic pads the end of
+// each event with a random number of spaces, which json::Pattern would take for a difference.
+class DeltaPattern {
+ public:
+  void learn(Value event, Value text) {
+    constexpr std::size_t longest = 256;
+    if (event.source().size() - text.source().size() > longest) return;
+    head_ = event.source().substr(0, text.span().begin - event.span().begin + 1);
+    tail_ = event.source().substr(text.span().end - event.span().begin);
+    std::erase(tail_, ' ');
+  }
+
+  // What `data` has between the quotes of its text.
+  std::optional<std::string_view> match(std::string_view data) const {
+    if (head_.empty() || !data.starts_with(head_)) return std::nullopt;
+    const std::size_t end = json::end_of_string(data, head_.size() - 1);
+    std::size_t matched = 0;
+    for (const char byte : data.substr(end)) {
+      if (byte != ' ' && (matched == tail_.size() || byte != tail_[matched++])) return std::nullopt;
+    }
+    if (matched != tail_.size()) return std::nullopt;
+    return data.substr(head_.size(), end - head_.size() - 1);
+  }
+
+ private:
+  std::string head_;  // With the opening quote.
+  std::string tail_;
+};
+
+// `fill` adds the members that follow the type.
+template <class Fill>
+void append_event(std::string& out, std::string_view type, Fill fill) {
+  std::string data;
+  JsonObject event{data};
+  fill(event.text("type", type));
+  event.close();
+  append_sse_data(out.append("event: ").append(type).append("\n"), data);
+}
+
+std::string usage_object(const TokenUsage& usage) {
+  const Tokens written = usage.cache_write + usage.cache_write_1h;
+  std::string out;
+  JsonObject{out}
+      .number("input_tokens", (usage.input - usage.cached_input - written).n)
+      .number("cache_creation_input_tokens", written.n)
+      .number("cache_read_input_tokens", usage.cached_input.n)
+      .number("output_tokens", usage.output.n)
+      .close();
+  return out;
+}
+
+std::string limit_notice(const Refusal& limit) {
+  std::string out;
+  JsonObject notice{out};
+  notice.text("stopped_by", "usage_limit").text("message", limit.message);
+  if (limit.limit) notice.raw("limit", openai::limit_object(*limit.limit));
+  notice.close();
+  return out;
+}
+
+class Meter final : public StreamMeter, private SseReader {
+ public:
+  Meter(std::string model, const Tokenizer& tokenizer, Bytes max_event)
+      : model_{std::move(model)}, tokenizer_{tokenizer}, framer_{max_event} {}
+
+  bool feed(std::string_view bytes, std::string& out) override { return framer_.feed(bytes, *this, out); }
+
+  void end(std::string& out) override {
+    framer_.end(*this, out);
+    if (has_stop_reason_) facts_.finished = true;
+  }
+
+  void stop_at_limit(const Refusal& limit, const TokenUsage& charged, std::string& out) override {
+    framer_.interrupt(out);
+    if (done_ || facts_.failed) return;
+    if (!started_) {
+      append_event(out, "message_start",
+                   [&](JsonObject& event) { event.raw("message", empty_message(charged.input)); });
+    }
+    // A tool call keeps its half of a JSON text, just as when the upstream itself reaches max_tokens.
+    for (const std::int64_t index : open_blocks_) {
+      append_event(out, "content_block_stop", [&](JsonObject& event) { event.number("index", index); });
+    }
+    if (!has_stop_reason_) {
+      append_event(out, "message_delta", [&](JsonObject& event) {
+        event.raw("delta", R"({"stop_reason":"max_tokens","stop_sequence":null})")
+            .raw("usage", usage_object(charged))
+            .raw("tokenweir", limit_notice(limit));
+      });
+    }
+    append_event(out, "message_stop", [](JsonObject&) {});
+    done_ = true;
+  }
+
+  void stop_with_error(const Refusal& error, std::string& out) override {
+    framer_.interrupt(out);
+    if (!done_) append_sse_data(out.append("event: error\n"), error_body(error));
+  }
+
+  const AnswerFacts& facts() const override { return facts_; }
+  std::size_t buffered() const override { return framer_.buffered(); }
+
+ private:
+  bool read(const SseEvent& event) override {
+    add_output(Tokens{static_cast<std::int64_t>(event.stray_bytes)});
+    if (event.name == "error") {
+      facts_.failed = true;
+    } else if (const auto text = delta_.match(event.data)) {
+      add_output(openai::count_written(*text, tokenizer_));
+    } else if (!std::ranges::all_of(event.data, json::is_space) && event.data != "[DONE]") {
+      const auto document = json::Document::tolerant(event.data);
+      // Whatever it is, the client gets it, so all of it may be output.
+      if (document.flaw() != json::Flaw::none) add_output(tokenizer_.count(event.data));
+      read_event(event.name.empty() ? document.root()["type"].written() : event.name, document.root());
+    }
+    return true;
+  }
+
+  void read_event(std::string_view type, Value event) {
+    if (type == "content_block_delta") {
+      read_delta(event);
+    } else if (type == "content_block_start") {
+      constexpr std::size_t most_open = 1024;
+      if (open_blocks_.size() < most_open) open_blocks_.push_back(index_of(event));
+      add_output(read_output_block(event["content_block"], tokenizer_, facts_));
+    } else if (type == "content_block_stop") {
+      const auto* block = std::ranges::find(open_blocks_, index_of(event));
+      if (block != open_blocks_.end()) open_blocks_.erase(block);
+    } else if (type == "message_start") {
+      started_ = true;
+      note_usage(event["message"]["usage"]);
+    } else if (type == "message_delta") {
+      read_message_delta(event);
+    } else if (type == "message_stop") {
+      done_ = facts_.finished = true;
+      if (!facts_.failed) accept_usage();
+    } else if (openai::is_error(event)) {
+      facts_.failed = true;
+    }
+  }
+
+  static std::int64_t index_of(Value event) { return saturate(event["index"].whole_number().value_or(0)); }
+
+  // A delta of a kind that we don't know is output too.
+  void read_delta(Value event) {
+    Tokens output;
+    Value text;
+    int texts = 0;
+    for (const auto [name, value] : event["delta"].members()) {
+      const std::string_view key = name.written();
+      if (!value.is(Kind::string) || key == "type" || key == "signature" || key == "encrypted_content")
+        continue;
+      output += openai::count_written(value.written(), tokenizer_);
+      text = value;
+      ++texts;
+    }
+    add_output(output);
+    if (texts == 1) delta_.learn(event, text);
+  }
+
+  void read_message_delta(Value event) {
+    const Value usage = event["usage"];
+    note_usage(usage);
+    if (!usage["output_tokens"].is_null()) account_is_current_ = true;
+    if (!event["delta"]["stop_reason"].written().empty()) has_stop_reason_ = true;
+    if (has_stop_reason_) {
+      accept_usage();
+    } else if (facts_.running_usage) {
+      facts_.output_seen = std::max(facts_.output_seen, facts_.running_usage->output);
+    }
+  }
+
+  void note_usage(Value usage) {
+    account_.update(usage, facts_);
+    if (const auto total = account_.total()) facts_.running_usage = total;
+  }
+
+  void accept_usage() {
+    facts_.usage = account_is_current_ ? account_.total() : std::nullopt;
+    if (facts_.usage && facts_.usage->output == Tokens{0} && counted_ > Tokens{0}) facts_.usage.reset();
+  }
+
+  void add_output(Tokens output) {
+    if (output == Tokens{0}) return;
+    ++facts_.output_events;
+    counted_ += output;
+    facts_.output_seen = std::max(facts_.output_seen, counted_);
+    facts_.usage.reset();
+    account_is_current_ = false;
+  }
+
+  std::string empty_message(Tokens input) const {
+    std::string out;
+    JsonObject{out}
+        .text("id", "msg_tokenweir")
+        .text("type", "message")
+        .text("role", "assistant")
+        .text("model", model_)
+        .raw("content", "[]")
+        .raw("stop_reason", "null")
+        .raw("stop_sequence", "null")
+        .raw("usage", usage_object({.input = input}))
+        .close();
+    return out;
+  }
+
+  std::string model_;
+  const Tokenizer& tokenizer_;
+  SseFramer framer_;
+  DeltaPattern delta_;
+  Account account_;
+  AnswerFacts facts_;
+  Tokens counted_;                                    // Our own count, which a running usage does not raise.
+  absl::InlinedVector<std::int64_t, 4> open_blocks_;  // Engines keep several open at once.
+  bool account_is_current_ = true;                    // No output has come since it last counted output.
+  bool started_ = false;
+  bool has_stop_reason_ = false;
+  bool done_ = false;  // The client has been sent message_stop.
+};
+
+}  // namespace
+
+std::unique_ptr<StreamMeter> make_stream_meter(std::string model, const Counting& counting, Bytes max_event) {
+  return std::make_unique<Meter>(std::move(model), *counting.tokenizer, max_event);
+}
+
+}  // namespace tokenweir::anthropic

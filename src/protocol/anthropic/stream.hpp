@@ -1,0 +1,11 @@
+// Meters a stream of /v1/messages.
+#pragma once
+
+#include "protocol/format.hpp"
+
+namespace tokenweir::anthropic {
+
+// `model` names the message if the gateway has to end it before the upstream has begun it.
+std::unique_ptr<StreamMeter> make_stream_meter(std::string model, const Counting& counting, Bytes max_event);
+
+}  // namespace tokenweir::anthropic
