@@ -6,6 +6,7 @@
 #include "protocol/openai/answer.hpp"
 #include "protocol/openai/error.hpp"
 #include "protocol/openai/request.hpp"
+#include "protocol/responses/format.hpp"
 
 namespace tokenweir {
 namespace {
@@ -33,6 +34,7 @@ class OpenAiFormat final : public Format {
 }  // namespace
 
 const Format* format_of_route(std::string_view path) {
+  if (path == responses_format().route()) return &responses_format();
   static const std::array formats{OpenAiFormat{openai::Route::chat, "/v1/chat/completions"},
                                   OpenAiFormat{openai::Route::completions, "/v1/completions"},
                                   OpenAiFormat{openai::Route::embeddings, "/v1/embeddings"}};

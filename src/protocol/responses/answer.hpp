@@ -1,0 +1,21 @@
+// Reads a response object, whether it is a whole answer or ends a stream. Any thread may call.
+#pragma once
+
+#include "protocol/format.hpp"
+#include "protocol/json/document.hpp"
+
+namespace tokenweir::responses {
+
+// Empty unless it is a string that can be an id.
+std::string_view response_id(json::Value id);
+
+// Counts an output item if it is a call of a hosted tool.
+void count_hosted_call(json::Value item, std::vector<HostedCalls>& calls);
+
+// Notes the usage, the service tier and the hosted calls of a response that has ended.
+void read_account(json::Value response, AnswerFacts& facts);
+
+// As Format::read_answer.
+AnswerFacts read_answer(std::string_view body, const Tokenizer& tokenizer);
+
+}  // namespace tokenweir::responses

@@ -1,0 +1,37 @@
+#include "protocol/responses/format.hpp"
+
+#include "protocol/passthrough.hpp"
+#include "protocol/responses/answer.hpp"
+#include "protocol/responses/request.hpp"
+#include "protocol/responses/stored.hpp"
+
+namespace tokenweir {
+namespace {
+
+class ResponsesFormat final : public Format {
+ public:
+  std::string_view route() const override { return "/v1/responses"; }
+  std::string_view upstream_path() const override { return "/responses"; }
+
+  std::variant<std::unique_ptr<ParsedRequest>, Refusal> read_request(std::string& body) const override {
+    return responses::read_request(body);
+  }
+  AnswerFacts read_answer(std::string& body, const Counting& counting) const override {
+    return responses::read_answer(body, *counting.tokenizer);
+  }
+  std::string error_body(const Refusal& refusal) const override { return default_error_body(refusal); }
+};
+
+}  // namespace
+
+const Format& responses_format() {
+  static const ResponsesFormat format;
+  return format;
+}
+
+const Format& stored_response_format() {
+  static const OpaqueFormat format{"/v1/responses/{id}", false};
+  return format;
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,22 @@
+// Finds what is billed in a request's `input`, and what its items ask for.
+#pragma once
+
+#include "protocol/openai/options.hpp"
+#include "protocol/responses/tools.hpp"
+
+namespace tokenweir::responses {
+
+// What has been read of one request. Holds offsets only.
+struct Findings {
+  Input input;
+  Extras extras;
+  Tools tools;
+  openai::CostOptions options;
+  // An item gives only its id and an outline, so a provider that kept the rest will read that too.
+  bool recalls_items = false;
+};
+
+// Takes a string, an array of items, or null.
+Fault read_items(json::Value items, Findings& findings);
+
+}  // namespace tokenweir::responses

@@ -1,0 +1,259 @@
+#include "protocol/responses/request.hpp"
+
+#include <array>
+
+#include <fmt/core.h>
+
+#include "protocol/effort.hpp"
+#include "protocol/engine_fields.hpp"
+#include "protocol/openai/content.hpp"
+#include "protocol/readers.hpp"
+#include "protocol/responses/answer.hpp"
+#include "protocol/responses/items.hpp"
+#include "protocol/responses/stream.hpp"
+
+namespace tokenweir::responses {
+namespace {
+
+using json::Kind;
+using json::Value;
+
+constexpr std::string_view cap_field = "max_output_tokens";
+constexpr Tokens least_cap{16};
+// `best` is OpenAI's own framing. What `upper` has beyond it covers other templates and their system prompts.
+constexpr InputSize per_request{Tokens{3}, Tokens{3 + 128}};
+constexpr InputSize per_instructions{Tokens{4}, Tokens{4 + 16}};
+
+constexpr auto own_fields = std::to_array<std::string_view>(
+    {"model", "input", "instructions", "tools", "tool_choice", "max_tool_calls", "text", "stream", "store",
+     "background", "previous_response_id", "user", "safety_identifier", "truncation", "response_format",
+     "functions"});
+
+struct Unbounded {
+  std::string_view name;
+  std::string_view harm;
+};
+constexpr auto unbounded_fields = std::to_array<Unbounded>({
+    {"conversation", "adds a history that the gateway has not measured"},
+    {"prompt", "adds a saved prompt that the gateway cannot see"},
+    {"context_management", "runs the model again to compact its context"},
+    {"previous_input_messages", "adds input that cannot be counted"},
+    {"prediction", "belongs to another route"},
+    {"web_search_options", "belongs to another route"},
+});
+
+const Unbounded* unbounded_field(std::string_view name) {
+  const auto* found = std::ranges::find(unbounded_fields, name, &Unbounded::name);
+  return found == unbounded_fields.end() ? nullptr : found;
+}
+
+bool is_own(std::string_view name) { return std::ranges::find(own_fields, name) != own_fields.end(); }
+
+bool is_known(std::string_view name) {
+  return is_own(name) || name == "request_id" || unbounded_field(name) || openai::CostOptions::knows(name) ||
+         is_engine_field(name);
+}
+
+bool is_self_hosted(UpstreamKind kind) {
+  using enum UpstreamKind;
+  return kind == vllm || kind == sglang || kind == llama_cpp || kind == ollama;
+}
+
+// vLLM makes `request_id` the response's id, and a comparison tells of the response that it names.
+Fault check_foreign_ids(const Fields& fields) {
+  constexpr std::string_view harm = "could name a response of another tenant, so it is not allowed";
+  if (!is_unset(fields["request_id"])) return invalid("request_id", harm);
+  if (!fields["prompt_cache_options"].is(Kind::object)) return std::nullopt;
+  Fields options;
+  Fault fault = options.read(fields["prompt_cache_options"], {"comparison_response_id"});
+  if (!fault && !is_unset(options["comparison_response_id"])) fault = invalid("comparison_response_id", harm);
+  return fault ? within("prompt_cache_options", std::move(*fault)) : Fault{};
+}
+
+class Request final : public ParsedRequest {
+ public:
+  explicit Request(std::string_view body) : body_{body} {}
+
+  Fault read(Value root) {
+    Fields fields;
+    if (Fault fault = fields.read(root, is_known)) return fault;
+    if (!fields.find("model")) return invalid("model", "is required");
+    for (const Field& field : fields) {
+      if (Fault fault = read_field(field)) return within(field.name, std::move(*fault));
+    }
+    if (fields["input"].is_null() && previous_.empty()) return invalid("input", "is required");
+    if (Fault fault = check_foreign_ids(fields)) return fault;
+
+    if (user_.empty()) user_ = std::move(safety_identifier_);
+    stream_ = fields["stream"].is_true();
+    background_ = fields["background"].is_true();
+    stores_ = background_ || !fields["store"].is_false();
+    may_truncate_ = !is_unset(fields["truncation"]) && !fields["truncation"].equals("disabled");
+    root_ = root.span();
+    model_span_ = fields["model"].span();
+    call_cap_ = Slot{root, fields, "max_tool_calls"};
+    found_.input.add_fixed(per_request);
+    // A response that is cancelled shows neither its output nor its usage.
+    found_.extras.hidden_output |= background_;
+    found_.extras.least_output_cap = least_cap;
+    found_.extras.least_output_field = cap_field;
+    return find_effort(root, fields);
+  }
+
+  std::string_view model() const override { return model_; }
+  std::string_view user() const override { return user_; }
+  bool stream() const override { return stream_; }
+  std::int64_t prompts() const override { return 1; }
+  std::string_view previous_response_id() const override { return previous_; }
+  bool stores_response() const override { return stores_; }
+  bool background() const override { return background_; }
+  std::string_view removed_tools() const override { return found_.tools.removed(); }
+
+  Fault apply_policy(const RequestRules& rules, const ModelTerms& model, UpstreamKind kind) override {
+    if (background_ && !rules.background_responses) {
+      return worded(
+          unbounded("background", "outlives the connection, and background_responses does not allow it"));
+    }
+    found_.input.set_image_formula(model.images);
+    if (found_.recalls_items && !is_self_hosted(kind)) found_.extras.unseen_input = "input";
+    found_.options.limit_effort(rules, "", root_, edits_);
+    if (model.reasoning && (kind == UpstreamKind::openai || kind == UpstreamKind::azure)) {
+      limit_default_effort(rules);
+    }
+    engine_.limit_reasoning(rules, kind, model.reasoning, root_, edits_);
+
+    ToolWork& work = found_.extras.tools;
+    if (Fault fault = found_.tools.decide(rules, stores_, found_.input, work, edits_)) return fault;
+    if (work.rounds > 1) edits_.set(call_cap_, work.rounds - 1);
+    return std::nullopt;
+  }
+
+  Ask measure(const Counting& counting, Tokens stop_above) const override {
+    Ask ask = found_.input.measure(body_, counting, stop_above);
+    ask.output_cap = engine_.output_cap();
+    ask.extras = found_.extras;
+    // In each of these, the count that the upstream reports is not that of the body.
+    if (!previous_.empty() || may_truncate_ || !ask.extras.unseen_input.empty() ||
+        ask.extras.tools.rounds > 1) {
+      ask.prefixes.clear();
+    }
+    return ask;
+  }
+
+  void write(const Edits& edits, std::string& out) const override {
+    EditList all = edits_;
+    all.append(root_, cap_field, edits.output_cap.n);
+    if (!edits.model.empty() && edits.model != model_) all.replace(model_span_, JsonString{edits.model});
+    all.write(body_, out);
+  }
+
+  std::unique_ptr<StreamMeter> meter(const Counting& counting, Bytes max_event) const override {
+    return make_stream_meter(model_, *counting.tokenizer, max_event);
+  }
+
+ private:
+  Fault read_field(const Field& field) {
+    if (is_own(field.name)) return read_own(field.name, field.value);
+    if (const Unbounded* refused = unbounded_field(field.name)) {
+      const bool is_off = is_unset(field.value) && !field.value.is(Kind::object);
+      return is_off ? Fault{} : unbounded("", refused->harm);
+    }
+    if (openai::CostOptions::knows(field.name)) return found_.options.read(field, found_.extras);
+    return engine_.read(field, found_.input, edits_);
+  }
+
+  Fault read_own(std::string_view name, Value value) {
+    Input& input = found_.input;
+    if (name == "model") return read_model(value, model_);
+    if (name == "input") return read_items(value, found_);
+    if (name == "instructions") return read_instructions(value);
+    if (name == "tools") return found_.tools.read(value, Tools::Place::top_level, input);
+    if (name == "max_tool_calls") return found_.tools.read_call_cap(value);
+    if (name == "stream" || name == "store" || name == "background") return check_flag(value);
+    if (name == "previous_response_id") return read_previous(value);
+    if (name == "user") return read_user(value, user_);
+    if (name == "safety_identifier") return read_user(value, safety_identifier_);
+    if (name == "text") return read_text(value);
+    if (name == "tool_choice") {
+      if (value.has_children()) input.add_other(value);
+      return found_.tools.read_choice(value);
+    }
+    // An engine that turns the request into a chat reads these two as well.
+    if (name == "functions") return openai::read_functions(value, input);
+    if (name == "response_format") openai::add_response_format(value, input);
+    return std::nullopt;
+  }
+
+  Fault read_instructions(Value instructions) {
+    if (instructions.is_null()) return std::nullopt;
+    if (!instructions.is(Kind::string)) return invalid("", "must be a string");
+    found_.input.add_fixed(per_instructions);
+    found_.input.add(instructions);
+    return std::nullopt;
+  }
+
+  Fault read_text(Value text) {
+    if (text.is_null()) return std::nullopt;
+    Fields fields;
+    if (Fault fault = fields.read(text, {"format"})) return fault;
+    openai::add_response_format(fields["format"], found_.input);
+    return std::nullopt;
+  }
+
+  Fault read_previous(Value id) {
+    previous_ = response_id(id);
+    if (id.is_null() || !previous_.empty()) return std::nullopt;
+    return invalid("", fmt::format("must be 1 to {} letters, digits, '_' or '-'", max_name_bytes));
+  }
+
+  Fault find_effort(Value root, const Fields& fields) {
+    const Value reasoning = fields["reasoning"];
+    if (reasoning.is_null()) {
+      unnamed_effort_ = Slot{root, fields, "reasoning"};
+      return std::nullopt;
+    }
+    Fields inner;
+    if (Fault fault = inner.read(reasoning, {"effort"})) return within("reasoning", std::move(*fault));
+    if (is_unset(inner["effort"])) unnamed_effort_ = Slot{reasoning, inner, "effort"};
+    return std::nullopt;
+  }
+
+  void limit_default_effort(const RequestRules& rules) {
+    const std::string_view effort = lowered_effort("medium", rules.max_reasoning_tokens);
+    if (effort.empty() || !unnamed_effort_) return;
+    if (unnamed_effort_->name == "effort") return edits_.set(*unnamed_effort_, JsonString{effort});
+    added_reasoning_ = fmt::format(R"({{"effort":"{}"}})", effort);
+    edits_.set(*unnamed_effort_, RawJson{added_reasoning_});
+  }
+
+  std::string_view body_;
+  std::string model_;
+  std::string user_;
+  std::string safety_identifier_;
+  std::string_view previous_;
+  bool stream_ = false;
+  bool stores_ = false;
+  bool background_ = false;
+  bool may_truncate_ = false;
+  Findings found_;
+  EngineFields engine_;
+
+  EditList edits_;
+  json::Span root_;
+  json::Span model_span_;
+  Slot call_cap_;
+  std::optional<Slot> unnamed_effort_;  // Where an effort would go, if the client named none.
+  std::string added_reasoning_;
+};
+
+}  // namespace
+
+std::variant<std::unique_ptr<ParsedRequest>, Refusal> read_request(std::string& body) {
+  const auto document = json::Document::strict(body);
+  if (document.flaw() != json::Flaw::none) return refusal_for(document.flaw());
+  auto request = std::make_unique<Request>(body);
+  if (Fault fault = request->read(document.root())) return worded(std::move(*fault));
+  return request;
+}
+
+}  // namespace tokenweir::responses

@@ -1,0 +1,11 @@
+// Reads a request to /v1/responses.
+#pragma once
+
+#include "protocol/format.hpp"
+
+namespace tokenweir::responses {
+
+// As Format::read_request.
+std::variant<std::unique_ptr<ParsedRequest>, Refusal> read_request(std::string& body);
+
+}  // namespace tokenweir::responses
