@@ -135,7 +135,7 @@ class ItemReader {
     Fields fields;
     if (Fault fault = fields.read(item, is_ours)) return fault;
     const std::string type =
-        fields["type"].is_null() && fields.find("role") ? "message" : fields["type"].text();
+        fields["type"].is_null() && !is_unset(fields["role"]) ? "message" : fields["type"].text();
     if (type == "reasoning_deadline") return unbounded("type", "may keep the model working");
     const Shape shape = shape_of(type);
     input_.add_fixed(shape == Shape::message ? per_message : per_other_item);
