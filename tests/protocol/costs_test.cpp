@@ -421,6 +421,21 @@ TEST(Prefixes, NeverVouchForAnImageAtAUrl) {
   EXPECT_EQ(rest("data:image/png;base64," + base64(png(9, 9))), Tokens{32});
 }
 
+using Steps = std::vector<std::function<void(EditList&)>>;
+
+// Removes, replaces or keeps each element, and returns what should be left.
+boost::json::array edit_elements(json::Value array, std::mt19937& random, Steps& steps) {
+  boost::json::array kept;
+  for (const json::Value element : array.elements()) {
+    const auto choice = random() % 3;
+    if (choice == 0) steps.emplace_back([=](EditList& edits) { edits.remove(element.span()); });
+    if (choice == 1)
+      steps.emplace_back([=](EditList& edits) { edits.replace(element.span(), JsonString{"\","}); });
+    if (choice > 0) kept.push_back(choice == 1 ? boost::json::value("\",") : parse(element.source()));
+  }
+  return kept;
+}
+
 TEST(AnEditList, LeavesValidJsonWhateverItIsToldInWhateverOrder) {
   std::mt19937 random{3};
   for (int round = 0; round < 500; ++round) {
@@ -428,17 +443,10 @@ TEST(AnEditList, LeavesValidJsonWhateverItIsToldInWhateverOrder) {
                        "\n"
                        R"("c":[ ], "d":[5,6] })";
     boost::json::object expected;
-    std::vector<std::function<void(EditList&)>> steps;
+    Steps steps;
     const auto document = json::Document::strict(text);
     for (const auto [name, array] : document.root().members()) {
-      boost::json::array kept;
-      for (const json::Value element : array.elements()) {
-        const auto choice = random() % 3;
-        if (choice == 0) steps.emplace_back([=](EditList& edits) { edits.remove(element.span()); });
-        if (choice == 1)
-          steps.emplace_back([=](EditList& edits) { edits.replace(element.span(), JsonString{"\","}); });
-        if (choice > 0) kept.push_back(choice == 1 ? boost::json::value("\",") : parse(element.source()));
-      }
+      const boost::json::array kept = edit_elements(array, random, steps);
       const json::Span member{name.span().begin, array.span().end};
       if (random() % 2 == 0) {
         steps.emplace_back([=](EditList& edits) { edits.remove(member); });
