@@ -1,1 +1,1 @@
-tokenweir_layer(net tokenweir_core Boost::headers OpenSSL::SSL Threads::Threads ZLIB::ZLIB)
+tokenweir_layer(net tokenweir_core Boost::headers OpenSSL::SSL Threads::Threads ZLIB::ZLIB PkgConfig::zstd)

@@ -20,7 +20,7 @@ std::shared_ptr<ClientConnection> Client::Pools::take(const ClientRequest& reque
 
   const auto pool = idle_.find(origin_);
   if (request.new_connection || pool == idle_.end() || pool->second.empty()) {
-    return std::make_shared<ClientConnection>(loop_, *this, origin_);
+    return std::make_shared<ClientConnection>(loop_, *this, origin_, proxies_.proxy_for(*request.url));
   }
   ClientConnection* connection = pool->second.back();
   pool->second.pop_back();
@@ -38,7 +38,9 @@ void Client::Pools::forget(const std::string& origin, ClientConnection& connecti
   if (pool->second.empty()) idle_.erase(pool);
 }
 
-Client::Client(Loop& loop) : pools_{std::make_unique<Pools>(loop)} {}
+Client::Client(Loop& loop) : Client{loop, ProxyRules::of_process()} {}
+
+Client::Client(Loop& loop, const ProxyRules& proxies) : pools_{std::make_unique<Pools>(loop, proxies)} {}
 
 Client::~Client() = default;
 

@@ -33,7 +33,7 @@ struct ResponseHead {
 
 struct FetchError {
   enum class Kind {
-    unreachable,  // Nothing was sent: the name, the connection or the handshake failed, or timed out.
+    unreachable,  // Nothing was sent: the name, connection, proxy or handshake failed, or timed out.
     stale,        // A pooled connection closed within a second of being reused, with no byte of a reply.
     broken,       // The request may have arrived, and no whole answer did.
   };
@@ -46,7 +46,7 @@ struct FetchError {
 class Reader {
  public:
   virtual void on_head(const ResponseHead& head) = 0;
-  // The next part of the body, with any gzip undone.
+  // The next part of the body, with any compression undone.
   virtual void on_data(std::string_view bytes) = 0;
   // All that has arrived has been given, and more is to come: the moment to write on what was gathered.
   virtual void on_pause() {}
@@ -59,6 +59,7 @@ class Reader {
 };
 
 class ClientConnection;
+class ProxyRules;
 
 // Owns a request in flight. Destroying it before the answer's end closes the connection at once.
 class Fetch {
@@ -71,7 +72,7 @@ class Fetch {
 
   // Whether any of the request may have reached the server.
   bool was_sent() const;
-  // Stops or resumes reading from the socket. What was read already is still given.
+  // Stops or resumes reading the answer. What was read already is still given.
   void set_reading(bool reading);
   // For a reader that has all it needs: the end of the answer gets a moment to arrive unheard, so that the
   // connection can be used again.
@@ -85,7 +86,9 @@ class Fetch {
 // It must outlive its fetches.
 class Client {
  public:
+  // It goes through the proxies that the environment names, or those of `proxies`, which must outlive it.
   explicit Client(Loop& loop);
+  Client(Loop& loop, const ProxyRules& proxies);
   ~Client();
 
   // Only connecting is timed; the caller times the rest. The reader must outlive the fetch.

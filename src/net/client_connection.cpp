@@ -15,6 +15,9 @@ constexpr Duration stale_window = 1s;
 
 constexpr Duration time_to_finish = 1s;
 
+// A reader can stop only the next read, and one read of zstd can decode to gigabytes.
+constexpr Bytes most_decoded_at_once = mebibytes(64);
+
 class Nobody final : public Reader {
   void on_head(const ResponseHead& /*head*/) override {}
   void on_data(std::string_view /*bytes*/) override {}
@@ -24,8 +27,10 @@ class Nobody final : public Reader {
 
 }  // namespace
 
-ClientConnection::ClientConnection(Loop& loop, Client::Pools& pools, std::string origin)
-    : loop_{loop}, pools_{pools}, origin_{std::move(origin)}, deadline_{loop, [this] { on_deadline(); }} {}
+ClientConnection::ClientConnection(Loop& loop, Client::Pools& pools, std::string origin, const Proxy* proxy)
+    : loop_{loop}, pools_{pools}, origin_{std::move(origin)}, proxy_{proxy}, deadline_{loop, [this] {
+                                                                                         on_deadline();
+                                                                                       }} {}
 
 void ClientConnection::send(const ClientRequest& request, Reader& reader) {
   reader_ = &reader;
@@ -33,10 +38,16 @@ void ClientConnection::send(const ClientRequest& request, Reader& reader) {
   idle_ = replied_ = has_final_head_ = false;
   if (!open_) authority_ = request.url->authority();
 
-  outgoing_.assign(request.method).append(" ").append(request.url->path).append(request.path);
-  if (outgoing_.back() == ' ') outgoing_ += '/';
+  parser_.expect_body(request.method != "HEAD");
+
+  const bool for_proxy = proxy_ != nullptr && !request.url->tls;
+  outgoing_.assign(request.method).append(" ");
+  if (for_proxy) outgoing_.append("http://").append(authority_);
+  if (request.url->path.empty() && !request.path.starts_with('/')) outgoing_ += '/';
+  outgoing_.append(request.url->path).append(request.path);
   outgoing_.append(" HTTP/1.1\r\nhost: ").append(authority_).append("\r\naccept-encoding: identity\r\n");
   if (request.method != "GET") append_header(outgoing_, "content-length", size_in_bytes(request.body).n);
+  if (for_proxy) outgoing_.append(proxy_->authorization);
   outgoing_.append(request.headers).append("\r\n");
 
   if (open_) {
@@ -45,12 +56,53 @@ void ClientConnection::send(const ClientRequest& request, Reader& reader) {
     return transport_->write({outgoing_, request.body});
   }
   outgoing_.append(request.body);
+  connect(request);
+}
+
+void ClientConnection::connect(const ClientRequest& request) {
+  if (proxy_ != nullptr && !proxy_->fault.empty()) return deadline_.set_in(0s);
   if (request.url->tls) tls_ = request.tls ? request.tls : TlsContext::for_client({});
-  transport_ = Transport::connect(loop_, *request.url, tls_, shared_from_this());
+  if (proxy_ == nullptr) {
+    transport_ = Transport::connect(loop_, *request.url, tls_, shared_from_this());
+  } else {
+    if (tls_) tunnel_ = std::make_unique<Tunnel>();
+    if (tunnel_) tunnel_->to = *request.url;
+    transport_ = Transport::connect(loop_, proxy_->url, nullptr, shared_from_this());
+  }
   deadline_.set_in(request.connect_timeout);
 }
 
+void ClientConnection::ask_for_tunnel() {
+  std::string target = authority_;
+  if (tunnel_->to.port == 443) target += ":443";
+  transport_->write(
+      {"CONNECT " + target + " HTTP/1.1\r\nhost: " + target + "\r\n", proxy_->authorization, "\r\n"});
+}
+
+void ClientConnection::read_tunnel_answer(std::string_view bytes) {
+  Parser& parser = tunnel_->parser;
+  parser.feed(bytes);
+  Parser::Event event = parser.next().event;
+  while (event == Parser::Event::end || (event == Parser::Event::head && tunnel_->head.status < 200)) {
+    event = parser.next().event;
+  }
+  if (event == Parser::Event::need_more) return parser.keep_rest();
+  if (event == Parser::Event::head && tunnel_->head.status >= 300) {
+    return fail_at_proxy("refused with status " + std::to_string(tunnel_->head.status));
+  }
+  // In TLS the client speaks first, so nothing may follow the proxy's answer.
+  if (event != Parser::Event::head || parser.unused() > 0) return fail_at_proxy("gave an unreadable answer");
+  transport_->start_tls(*tls_, tunnel_->to.host);
+  tunnel_.reset();
+}
+
+void ClientConnection::fail_at_proxy(std::string_view cause) {
+  open_ = false;
+  fail(FetchError::Kind::unreachable, "the proxy " + proxy_->url.authority() + " " + std::string{cause});
+}
+
 void ClientConnection::let_finish() {
+  if (!open_) return close();
   static Nobody nobody;
   reader_ = &nobody;
   finishing_ = true;
@@ -69,7 +121,7 @@ void ClientConnection::close() {
   reader_ = nullptr;
   deadline_.cancel();
   leave_pool();
-  transport_->close();
+  if (transport_) transport_->close();
 }
 
 void ClientConnection::fail(FetchError::Kind kind, std::string detail) {
@@ -79,9 +131,14 @@ void ClientConnection::fail(FetchError::Kind kind, std::string detail) {
   if (reader != nullptr) reader->on_error({kind, std::move(detail)});
 }
 
-void ClientConnection::on_deadline() { fail(FetchError::Kind::unreachable, "cannot connect: timed out"); }
+void ClientConnection::on_deadline() {
+  if (!transport_) return fail(FetchError::Kind::unreachable, proxy_->fault);
+  if (!open_) return on_closed("cannot connect: timed out");
+  close();
+}
 
 void ClientConnection::on_open() {
+  if (tunnel_) return ask_for_tunnel();
   open_ = true;
   deadline_.cancel();
   transport_->write({outgoing_});
@@ -89,6 +146,9 @@ void ClientConnection::on_open() {
 }
 
 void ClientConnection::on_closed(const std::string& failure) {
+  if (!open_ && proxy_ != nullptr) {
+    return fail_at_proxy(failure.empty() ? "closed the connection" : "led to no connection: " + failure);
+  }
   if (!open_) return fail(FetchError::Kind::unreachable, failure);
   if (reader_ != nullptr && failure.empty() && has_final_head_ && parser_.ends_at_close()) {
     return end_answer(false);
@@ -101,7 +161,9 @@ void ClientConnection::on_closed(const std::string& failure) {
 void ClientConnection::on_bytes(std::string_view bytes) {
   // Nothing was asked, so whatever this is can't be taken for the next answer.
   if (reader_ == nullptr) return close();
+  if (tunnel_) return read_tunnel_answer(bytes);
   replied_ = true;
+  decoded_ = {};
   parser_.feed(bytes);
   while (reader_ != nullptr) {
     const Parser::Step step = parser_.next();
@@ -128,30 +190,34 @@ void ClientConnection::on_bytes(std::string_view bytes) {
 
 void ClientConnection::take_head() {
   if (head_.status < 200) return;
+  if (head_.status == 407 && proxy_ != nullptr && !tls_) return fail_at_proxy("refused with status 407");
   has_final_head_ = true;
-  const std::string_view coding = head_.headers.find("content-encoding").value_or("identity");
-  if (equals_ignoring_case(coding, "gzip") || equals_ignoring_case(coding, "deflate")) {
-    inflater_ = std::make_unique<Inflater>();
-  } else if (!equals_ignoring_case(coding, "identity")) {
-    return fail(FetchError::Kind::broken, "the answer has the unknown encoding " + printable(coding));
+  const std::string_view coding = head_.headers.find("content-encoding").value_or("");
+  if (!coding.empty() && !equals_ignoring_case(coding, "identity")) {
+    decoder_ = Decoder::for_coding(coding);
+    if (!decoder_)
+      return fail(FetchError::Kind::broken, "the answer has the unknown encoding " + printable(coding));
   }
   reader_->on_head(head_);
 }
 
 void ClientConnection::take_body(std::string_view part) {
-  if (!inflater_) return reader_->on_data(part);
+  if (!decoder_) return reader_->on_data(part);
   std::array<char, 16384> buffer;
   for (bool more = true; more && reader_ != nullptr;) {
-    const auto plain = inflater_->inflate(part, buffer);
-    if (!plain) return fail(FetchError::Kind::broken, "the answer's gzip data is corrupt");
+    const auto plain = decoder_->decode(part, buffer);
+    if (!plain) return fail(FetchError::Kind::broken, "the answer's compressed data is corrupt");
+    if ((decoded_ += size_in_bytes(*plain)) > most_decoded_at_once) {
+      return fail(FetchError::Kind::broken, "the answer's compressed data expands too far");
+    }
     more = !part.empty() || plain->size() == buffer.size();
     if (!plain->empty()) reader_->on_data(*plain);
   }
 }
 
 void ClientConnection::end_answer(bool reusable) {
-  if (const auto inflater = std::move(inflater_); inflater && !inflater->is_whole()) {
-    return fail(FetchError::Kind::broken, "the answer's gzip data is cut short");
+  if (const auto decoder = std::move(decoder_); decoder && !decoder->is_whole()) {
+    return fail(FetchError::Kind::broken, "the answer's compressed data is cut short");
   }
   Reader* reader = std::exchange(reader_, nullptr);
   if (reusable) {

@@ -7,15 +7,16 @@
 
 #include "core/string_map.hpp"
 #include "net/client.hpp"
-#include "net/inflater.hpp"
+#include "net/decoder.hpp"
 #include "net/parser.hpp"
+#include "net/proxy.hpp"
 #include "net/transport.hpp"
 
 namespace tokenweir::net {
 
 class Client::Pools {
  public:
-  explicit Pools(Loop& loop) : loop_{loop} {}
+  Pools(Loop& loop, const ProxyRules& proxies) : loop_{loop}, proxies_{proxies} {}
   ~Pools();
 
   // An idle connection that suits the request, or else one that is not connected yet.
@@ -25,6 +26,7 @@ class Client::Pools {
 
  private:
   Loop& loop_;
+  const ProxyRules& proxies_;
   StringMap<std::vector<ClientConnection*>> idle_;  // The most recently used is last.
   std::string origin_;                              // Scratch space.
 };
@@ -32,22 +34,35 @@ class Client::Pools {
 // Its transport keeps it alive until it closes.
 class ClientConnection final : public Transport::User, public std::enable_shared_from_this<ClientConnection> {
  public:
-  ClientConnection(Loop& loop, Client::Pools& pools, std::string origin);
+  ClientConnection(Loop& loop, Client::Pools& pools, std::string origin, const Proxy* proxy);
 
   void send(const ClientRequest& request, Reader& reader);
   std::uint64_t turn() const { return turn_; }
   bool is_answering(std::uint64_t turn) const { return turn == turn_ && reader_ != nullptr; }
   bool is_open() const { return open_; }
-  void set_reading(bool reading) { transport_->set_reading(reading); }
+  void set_reading(bool reading) {
+    if (open_) transport_->set_reading(reading);
+  }
   void let_finish();
   void close();
 
  private:
+  // A CONNECT that the proxy has not yet granted.
+  struct Tunnel {
+    Url to;
+    ResponseHead head;
+    Parser parser{head};
+  };
+
   void on_open() override;
   void on_bytes(std::string_view bytes) override;
   void on_closed(const std::string& failure) override;
   void on_deadline();
 
+  void connect(const ClientRequest& request);
+  void ask_for_tunnel();
+  void read_tunnel_answer(std::string_view bytes);
+  void fail_at_proxy(std::string_view cause);
   void leave_pool();
   void take_head();
   void take_body(std::string_view part);
@@ -58,11 +73,14 @@ class ClientConnection final : public Transport::User, public std::enable_shared
   Client::Pools& pools_;
   std::string origin_;
   std::string authority_;
+  const Proxy* proxy_;  // Null for a direct connection.
+  std::unique_ptr<Tunnel> tunnel_;
   std::shared_ptr<const TlsContext> tls_;  // Its address is part of `origin_`, so it must not be reused.
-  std::shared_ptr<Transport> transport_;
+  std::shared_ptr<Transport> transport_;   // Null if the proxy is unusable.
   ResponseHead head_;
   Parser parser_{head_};
-  std::unique_ptr<Inflater> inflater_;
+  std::unique_ptr<Decoder> decoder_;
+  Bytes decoded_;         // From the latest read.
   std::string outgoing_;  // The head and, until connected, the body.
   Timer deadline_;        // For connecting, or for staying idle.
 

@@ -206,11 +206,12 @@ void Connection::respond(int status, std::string_view headers, std::string_view 
 void Connection::start_stream(int status, std::string_view headers) {
   start_answer(status, headers);
   answer_ = Answer::streaming;
-  chunked_ = !parser_.is_http_1_0();
+  chunked_ = !parser_.is_http_1_0() && head_.method != "HEAD";
   answer_head_.append(chunked_ ? "transfer-encoding: chunked\r\n\r\n" : "\r\n");
 }
 
 void Connection::send_chunk(std::string_view bytes, bool last) {
+  if (head_.method == "HEAD") bytes = {};
   std::array<char, 20> line{};
   std::string_view before;
   std::string_view after;

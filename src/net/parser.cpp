@@ -24,6 +24,7 @@ class Parser::Message {
   virtual std::size_t put(std::string_view input, error_code& error) = 0;
 
   std::string_view body;
+  bool body_expected = true;
   bool head_done = false;
   bool done = false;
   bool keep_alive = false;
@@ -103,6 +104,7 @@ class MessageOf final : public Parser::Message {
 
   std::size_t put(std::string_view input, error_code& error) override {
     const bool had_head = head_done;
+    if (!body_expected && !parser_->got_some()) parser_->skip(true);
     const std::size_t used = parser_->put(boost::asio::const_buffer{input.data(), input.size()}, error);
     done = parser_->is_done();
     if (!error && head_done && !had_head) note_head();
@@ -180,6 +182,8 @@ Parser::Step Parser::next() {
   ended_ = message_->done;
   return {ended_ ? Event::end : Event::need_more};
 }
+
+void Parser::expect_body(bool expected) { message_->body_expected = expected; }
 
 bool Parser::keep_alive() const { return message_->keep_alive; }
 bool Parser::is_http_1_0() const { return message_->http_1_0; }

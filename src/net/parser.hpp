@@ -31,6 +31,9 @@ class Parser {
   void keep_rest();
   std::size_t unused() const { return input_.size(); }
 
+  // False before the answer to a HEAD, which ends at its head whatever length it declares.
+  void expect_body(bool expected);
+
   // After `end` it starts on another message.
   Step next();
 

@@ -39,13 +39,19 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     const auto address = boost::asio::ip::make_address(url.host, not_an_address);
     if (!not_an_address) return connect_to({{address, url.port}}, url.host, std::move(tls));
 
-    auto resolver = std::make_shared<Resolver>(core_.io.get_executor());
-    resolver->async_resolve(url.host, std::to_string(url.port), Resolver::numeric_service,
-                            [self = shared_from_this(), resolver, host = url.host, context = std::move(tls)](
-                                const error_code& error, const Resolver::results_type& found) {
-                              if (error) return self->fail("cannot resolve " + host + ": " + error.message());
-                              if (self->user_) self->connect_to({found.begin(), found.end()}, host, context);
-                            });
+    resolver_ = std::make_unique<Resolver>(core_.io.get_executor());
+    resolver_->async_resolve(url.host, std::to_string(url.port), Resolver::numeric_service,
+                             [self = shared_from_this(), host = url.host, context = std::move(tls)](
+                                 const error_code& error, const Resolver::results_type& found) {
+                               if (error)
+                                 return self->fail("cannot resolve " + host + ": " + error.message());
+                               if (self->user_) self->connect_to({found.begin(), found.end()}, host, context);
+                             });
+  }
+
+  void start_tls(const TlsContext& tls, const std::string& server_name) override {
+    open_ = false;
+    start_channel(&tls, server_name);
   }
 
   void write(std::initializer_list<std::string_view> parts) override {
@@ -82,6 +88,8 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
   void close() override {
     error_code ignored;
     std::ignore = socket_.close(ignored);
+    // Names are resolved one at a time, so abandoned ones must not keep those that follow waiting.
+    if (resolver_) resolver_->cancel();
     drop_backlog();
     user_.reset();
   }
@@ -150,7 +158,7 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     if (progress.bytes > 0) {
       const auto user = user_;
       user->on_bytes({core_.read_buffer.data(), progress.bytes});
-      if (!user_) return;
+      if (!user_ || !open_) return;
     }
     if (progress.next == Next::closed) return fail("");
     if (progress.next == Next::failed) return fail(channel_->failure());
@@ -201,6 +209,7 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
 
   Loop::Core& core_;
   Socket socket_;
+  std::unique_ptr<Resolver> resolver_;
   std::optional<Channel> channel_;
   std::shared_ptr<User> user_;  // Null once closed.
   std::string backlog_;

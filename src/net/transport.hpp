@@ -38,6 +38,10 @@ class Transport {
 
   virtual ~Transport() = default;
 
+  // From `on_bytes`, on a plain connection with no backlog: goes on as a TLS client that verifies the name.
+  // `on_open` is called again after the handshake.
+  virtual void start_tls(const TlsContext& tls, const std::string& server_name) = 0;
+
   // Writes up to four parts as one, keeping what the kernel won't take yet. If the peer has gone the bytes
   // are dropped, and reading finds that out, so that an answer which it sent first is not lost.
   virtual void write(std::initializer_list<std::string_view> parts) = 0;
