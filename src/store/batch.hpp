@@ -1,10 +1,14 @@
 // What passes between the ledger's memory and its file. Plain values.
 #pragma once
 
+#include <map>
+#include <optional>
+#include <string>
 #include <vector>
 
 #include "admission/book.hpp"
 #include "core/usage_record.hpp"
+#include "store/stored_response.hpp"
 
 namespace tokenweir {
 
@@ -14,6 +18,18 @@ struct StoredCounter {
   Counter counter;
   std::int64_t mark = 0;
 };
+
+inline constexpr Duration response_lifetime = std::chrono::days{30};
+
+struct ResponseKey {
+  std::string tenant;
+  std::string id;
+
+  auto operator<=>(const ResponseKey&) const = default;
+};
+
+// An empty value deletes.
+using ResponseChanges = std::map<ResponseKey, std::optional<StoredResponse>>;
 
 // One transaction. The owners that it points to must outlive the commit.
 struct Batch {
@@ -27,10 +43,11 @@ struct Batch {
   Time time;
   std::vector<CounterRow> counters;
   std::vector<UsageRecord> records;
+  ResponseChanges responses;
   bool sync = false;   // It must survive a power cut before anything relies on it.
-  bool prune = false;  // Also delete the counters that have expired by `time`.
+  bool prune = false;  // Also delete the counters and responses that have expired by `time`.
 
-  bool empty() const { return counters.empty() && records.empty() && !sync && !prune; }
+  bool empty() const { return counters.empty() && records.empty() && responses.empty() && !sync && !prune; }
 };
 
 }  // namespace tokenweir

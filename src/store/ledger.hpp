@@ -9,6 +9,7 @@
 
 #include "admission/scheduler.hpp"
 #include "core/usage_record.hpp"
+#include "store/stored_response.hpp"
 
 namespace tokenweir {
 
@@ -62,6 +63,14 @@ class Ledger {
   virtual void release(HoldId id) = 0;
   // Stores the record of a request that took no hold.
   virtual void record(UsageRecord record) = 0;
+
+  // Adds or replaces. It can be found at once, is stored within moments, and expires 30 days after its time.
+  virtual void remember_response(StoredResponse response) = 0;
+  virtual void forget_response(const std::string& tenant, const std::string& id) = 0;
+  // Always answers through `later`. Finds nothing for another tenant's id, if the store can't be read, or if
+  // too many of the tenant's look-ups are waiting.
+  virtual void find_response(const std::string& tenant, const std::string& id,
+                             Later<std::optional<StoredResponse>> later) = 0;
 
   virtual void observe(const Pool& pool, std::size_t replica, const EngineReport& report) = 0;
 

@@ -90,6 +90,11 @@ LedgerFile::LedgerFile(const fs::path& data_dir)
                       fmt::format("INSERT INTO adjustments ({}, time_us, reason, amount) VALUES {}", identity,
                                   placeholders(identity_size + 3))},
       prune_{database_, "DELETE FROM counters WHERE expires_us <= ?"},
+      save_response_{database_,
+                     "REPLACE INTO responses (tenant, id, model, upstream, replica, size_tokens, time_us) "
+                     "VALUES (?,?,?,?,?,?,?)"},
+      delete_response_{database_, "DELETE FROM responses WHERE tenant = ? AND id = ?"},
+      prune_responses_{database_, "DELETE FROM responses WHERE time_us <= ?"},
       save_ledger_{database_, "UPDATE ledger SET time_us = ?, last_usage_id = ?"},
       last_usage_id_{database_.number("SELECT last_usage_id FROM ledger")} {}
 
@@ -136,13 +141,23 @@ void LedgerFile::write(const Batch::CounterRow& row, Time now) {
                     stored_time(expiry_of(counter)));
 }
 
+void LedgerFile::write(const ResponseKey& key, const std::optional<StoredResponse>& response) {
+  if (!response) return delete_response_.run(key.tenant, key.id);
+  save_response_.run(key.tenant, key.id, response->model, response->upstream, response->replica,
+                     response->size.n, stored_time(response->time));
+}
+
 // A power cut can take only the last commits, and none before one that was synced. Those raised no mark, so
 // the marks that remain cover whatever they settled.
 void LedgerFile::commit(const Batch& batch) {
   database_.execute(batch.sync ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
   Transaction transaction{database_, Database::Access::write};
   for (const Batch::CounterRow& row : batch.counters) write(row, batch.time);
-  if (batch.prune) prune_.run(stored_time(batch.time));
+  for (const auto& [key, response] : batch.responses) write(key, response);
+  if (batch.prune) {
+    prune_.run(stored_time(batch.time));
+    prune_responses_.run(stored_time(batch.time - response_lifetime));
+  }
   usage_.write(batch.records, last_usage_id_ + 1);
   const std::int64_t last_usage_id = last_usage_id_ + std::ssize(batch.records);
   save_ledger_.run(stored_time(batch.time), last_usage_id);

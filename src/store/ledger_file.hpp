@@ -36,6 +36,7 @@ class LedgerFile {
   };
 
   void write(const Batch::CounterRow& row, Time now);
+  void write(const ResponseKey& key, const std::optional<StoredResponse>& response);
 
   FolderLock lock_;
   Database database_;
@@ -44,6 +45,9 @@ class LedgerFile {
   Statement delete_counter_;
   Statement add_adjustment_;
   Statement prune_;
+  Statement save_response_;
+  Statement delete_response_;
+  Statement prune_responses_;
   Statement save_ledger_;
   std::int64_t last_usage_id_;
 };

@@ -7,6 +7,7 @@
 #include "core/text.hpp"
 #include "store/ledger_file.hpp"
 #include "store/recovery.hpp"
+#include "store/response_store.hpp"
 #include "store/usage_reader.hpp"
 
 namespace tokenweir {
@@ -92,6 +93,7 @@ struct LocalLedger::Question {
 LocalLedger::LocalLedger(const std::filesystem::path& data_dir, Clock clock)
     : data_dir_{data_dir},
       clock_{std::move(clock)},
+      responses_{std::make_unique<ResponseStore>(data_dir)},
       file_{std::make_unique<LedgerFile>(data_dir)},
       time_{file_->time(), clock_()} {
   const Time clock_time = clock_();
@@ -122,6 +124,7 @@ bool LocalLedger::close() {
     waker_signal_.notify_one();
     writer_.join();
     waker_.join();
+    responses_->stop();
   }
   if (file_ && flush(Flush::last)) file_.reset();
   return !file_;
@@ -150,7 +153,9 @@ bool LocalLedger::flush(Flush kind) {
     flushing_since_ = instant_now();
     writer_called_ = false;
   }
+  batch_.responses = responses_->begin_flush();
   const bool committed = commit();
+  if (committed) responses_->note_committed();
   {
     const Turn turn{*this};
     flushing_since_.reset();
@@ -255,6 +260,21 @@ void LocalLedger::release(HoldId id) {
 void LocalLedger::record(UsageRecord record) {
   const Turn turn{*this};
   state_.record(std::move(record), turn.now());
+}
+
+void LocalLedger::remember_response(StoredResponse response) {
+  ResponseKey key{response.tenant, response.id};
+  responses_->change(std::move(key), std::move(response));
+}
+
+void LocalLedger::forget_response(const std::string& tenant, const std::string& id) {
+  responses_->change({tenant, id}, std::nullopt);
+}
+
+void LocalLedger::find_response(const std::string& tenant, const std::string& id,
+                                Later<std::optional<StoredResponse>> later) {
+  const Time now = Turn{*this}.now();
+  responses_->find({tenant, id}, now, std::move(later));
 }
 
 void LocalLedger::observe(const Pool& pool, std::size_t replica, const EngineReport& report) {

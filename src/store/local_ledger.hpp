@@ -16,11 +16,12 @@
 namespace tokenweir {
 
 class LedgerFile;
+class ResponseStore;
 
 // Called from several threads, one at a time.
 using Clock = std::function<Time()>;
 
-// Thread-safe. It owns two threads: one writes, and one wakes the queue. Verdicts may come on either.
+// Thread-safe. It owns three threads: one writes, one wakes the queue, and one finds responses.
 class LocalLedger final : public Ledger {
  public:
   // Makes the folder if it is missing, locks it, migrates, and charges what a crash left unsettled. Throws
@@ -45,6 +46,10 @@ class LocalLedger final : public Ledger {
   void settle(HoldId id, const Quantities& used, UsageRecord record) override;
   void release(HoldId id) override;
   void record(UsageRecord record) override;
+  void remember_response(StoredResponse response) override;
+  void forget_response(const std::string& tenant, const std::string& id) override;
+  void find_response(const std::string& tenant, const std::string& id,
+                     Later<std::optional<StoredResponse>> later) override;
   void observe(const Pool& pool, std::size_t replica, const EngineReport& report) override;
   bool healthy() const override { return healthy_; }
   LiveState live_state() override;
@@ -61,6 +66,7 @@ class LocalLedger final : public Ledger {
 
   const std::filesystem::path data_dir_;
   const Clock clock_;
+  const std::unique_ptr<ResponseStore> responses_;
 
   // The writing thread's, and then `close`'s.
   std::unique_ptr<LedgerFile> file_;

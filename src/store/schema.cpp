@@ -51,7 +51,8 @@ CREATE TABLE usage (
   counted_input_tokens INTEGER, requested_output_tokens INTEGER, output_cap INTEGER,
   basis TEXT,
   input_tokens INTEGER, output_tokens INTEGER, cached_input_tokens INTEGER, cache_write_tokens INTEGER,
-  cache_write_1h_tokens INTEGER, reasoning_tokens INTEGER, weighted_tokens INTEGER,
+  cache_write_1h_tokens INTEGER, reasoning_tokens INTEGER, audio_input_tokens INTEGER,
+  audio_output_tokens INTEGER, service_tier TEXT, hosted_tool_calls INTEGER, weighted_tokens INTEGER,
   held_nano_usd INTEGER, cost_nano_usd INTEGER,
   queue_us INTEGER, first_token_us INTEGER, duration_us INTEGER
 );
@@ -65,9 +66,20 @@ CREATE TABLE usage_hours (
   input_tokens INTEGER NOT NULL, output_tokens INTEGER NOT NULL, cached_input_tokens INTEGER NOT NULL,
   cache_write_tokens INTEGER NOT NULL, cache_write_1h_tokens INTEGER NOT NULL,
   reasoning_tokens INTEGER NOT NULL,
+  audio_input_tokens INTEGER NOT NULL, audio_output_tokens INTEGER NOT NULL,
   cost_nano_usd INTEGER NOT NULL, recovered_nano_usd INTEGER NOT NULL,
   PRIMARY KEY (users, tenant, hour_us, project, key, user, model)
 ) STRICT, WITHOUT ROWID;
+
+-- Whose each response is that an upstream keeps.
+CREATE TABLE responses (
+  tenant TEXT, id TEXT,
+  model TEXT NOT NULL, upstream TEXT NOT NULL, replica TEXT NOT NULL,
+  size_tokens INTEGER NOT NULL,  -- The most input that continuing it brings.
+  time_us INTEGER NOT NULL,
+  PRIMARY KEY (tenant, id)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX responses_by_time ON responses (time_us);
 )sql";
 
 // A released migration never changes: add another.

@@ -24,6 +24,8 @@ void visit_token_columns(auto& usage, auto visit) {
   visit("cache_write_tokens", usage.cache_write.n);
   visit("cache_write_1h_tokens", usage.cache_write_1h.n);
   visit("reasoning_tokens", usage.reasoning.n);
+  visit("audio_input_tokens", usage.audio_input.n);
+  visit("audio_output_tokens", usage.audio_output.n);
 }
 
 void visit_record_columns(auto& record, auto visit) {
@@ -50,6 +52,8 @@ void visit_record_columns(auto& record, auto visit) {
   visit("output_cap", record.output_cap);
   visit("basis", record.basis);
   visit_token_columns(record.usage, visit);
+  visit("service_tier", record.service_tier);
+  visit("hosted_tool_calls", record.hosted_tool_calls);
   visit("weighted_tokens", record.weighted_tokens);
   visit("held_nano_usd", record.held.n);
   visit("cost_nano_usd", record.cost.n);

@@ -45,6 +45,8 @@ TokenUsage& operator+=(TokenUsage& sum, const TokenUsage& more) {
   sum.cache_write += more.cache_write;
   sum.cache_write_1h += more.cache_write_1h;
   sum.reasoning += more.reasoning;
+  sum.audio_input += more.audio_input;
+  sum.audio_output += more.audio_output;
   return sum;
 }
 
