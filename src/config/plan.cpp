@@ -23,6 +23,13 @@ std::variant<const Model*, Refusal> choose_model(const Policy& policy, const Key
                    .message = fmt::format("This key may not use the model \"{}\".", printable(name)),
                    .param = "model"};
   }
+  if (!model->priced && policy.has_spend_cap(key, *model)) {
+    return Refusal{
+        .code = ErrorCode::unbounded_request,
+        .message = fmt::format("The model \"{}\" has no known price, so it cannot run under a spend cap.",
+                               printable(name)),
+        .param = "model"};
+  }
   return model;
 }
 
@@ -37,7 +44,8 @@ std::variant<Ticket, Refusal> plan_request(const Policy& policy, const Caller& c
                 .claims = policy.claims_for(caller, model, model_name, ask.input.best),
                 .pool = &model.upstream->pool,
                 .weights = model.terms.weights,
-                .output_visible = stream && !model.terms.reasoning && !ask.extras.hidden_output,
+                .output_visible = stream && !model.terms.reasoning && !ask.extras.hidden_output &&
+                                  ask.extras.tools.rounds == 1,
                 .project = key.project,
                 .user = caller.user,
                 .model = model_name};

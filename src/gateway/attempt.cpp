@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "gateway/forwarding.hpp"
 #include "gateway/reply_headers.hpp"
 
 namespace tokenweir {
@@ -20,7 +21,7 @@ bool is_success(int status) { return status >= 200 && status < 300; }
 // Our count of a stream can run above the engine's own, so an honest stream gets room to spare. Events are
 // the surer sign: each carries at least one token.
 bool ignores_cap(const AnswerFacts& facts, const Bound& bound, bool exact_tokenizer) {
-  const Tokens ceiling = bound.output_ceiling();
+  const Tokens ceiling = bound.most_generated();
   const Tokens slack = Tokens{ceiling.n / 50} + Tokens{8} * bound.sequences;
   const Tokens counting_error = exact_tokenizer ? Tokens{ceiling.n / 4} : ceiling * 2;
   return Tokens{facts.output_events} > ceiling + slack ||
@@ -31,24 +32,37 @@ void give_back(std::string& buffer) { std::string{}.swap(buffer); }
 
 }  // namespace
 
-Attempt::Attempt(Context& context, Owner& owner, Reply& reply, Submission& submission, const Ticket& ticket,
-                 const Grant& grant, std::string_view request_id)
+Observed observed_in(const AnswerFacts& facts, const RequestRules& rules) {
+  Observed observed{.reported = facts.usage,
+                    .output_seen = facts.output_seen,
+                    .running = facts.running_usage,
+                    .service_tier = facts.service_tier};
+  for (const HostedCalls& calls : facts.hosted_calls) {
+    if (const HostedTool* tool = rules.hosted_tool(calls.tool))
+      observed.fees += tool->price_per_call * calls.count;
+  }
+  return observed;
+}
+
+Attempt::Attempt(Context& context, Owner& owner, Reply& reply, Submission& submission,
+                 const Dispatch& dispatch)
     : context_{context},
       owner_{owner},
       reply_{reply},
       submission_{submission},
-      ticket_{ticket},
+      route_{dispatch.route},
+      ticket_{dispatch.ticket},
       upstream_{*submission.model->upstream},
-      url_{upstream_.replicas.at(grant.replica).url},
-      request_id_{request_id},
+      url_{upstream_.replicas.at(dispatch.grant.replica).url},
+      request_id_{dispatch.request_id},
       deadline_{context.loop, [this] { on_deadline(); }},
       started_{instant_now()},
-      output_held_{grant.output_held} {
+      output_held_{dispatch.grant.output_held} {
   const Model& model = *submission.model;
-  submission.request->write({model.upstream_model, ticket.bound.output_cap, upstream_.output_cap_field},
+  submission.request->write({model.upstream_model, ticket_.bound.output_cap, upstream_.output_cap_field},
                             outgoing_);
   if (submission.request->stream()) {
-    meter_ = submission.request->meter(counting_for(model), submission.snapshot->policy().edge.max_event);
+    meter_ = submission.request->meter(submission.counting(), submission.snapshot->policy().edge.max_event);
   }
   submission.request.reset();
   give_back(submission.body);
@@ -57,18 +71,19 @@ Attempt::Attempt(Context& context, Owner& owner, Reply& reply, Submission& submi
 }
 
 void Attempt::send(bool new_connection) {
-  // An allow-list: engines take orders from headers too, such as a priority or not to cancel.
-  std::string& headers = context_.headers.assign(json_content_type);
-  if (!upstream_.api_key.empty())
-    headers.append("authorization: Bearer ").append(upstream_.api_key).append("\r\n");
+  const net::RequestHead& client = *reply_.request();
+  const std::string& renamed = submission_.model->upstream_model;
+  const std::string target = upstream_target(
+      upstream_, url_, route_, renamed.empty() ? submission_.model_name : renamed, client.query());
+  std::string& headers = context_.headers;
+  headers.clear();
+  append_forwarded_headers(headers, upstream_, route_, client.headers);
   net::append_header(headers, "x-request-id", request_id_);
-  for (const std::string_view name : {"accept", "user-agent"}) {
-    if (const auto value = reply_.request()->headers.find(name)) net::append_header(headers, name, *value);
-  }
   ++sends_;
   fetch_ = context_.client.send({.url = &url_,
                                  .tls = url_.tls ? submission_.snapshot->tls_for(upstream_) : nullptr,
-                                 .path = submission_.format.upstream_path(),
+                                 .method = route_.method,
+                                 .path = target,
                                  .headers = headers,
                                  .body = outgoing_,
                                  .connect_timeout = upstream_.timeouts.connect,
@@ -111,6 +126,7 @@ void Attempt::take_events(std::string_view bytes) {
     return fail(ErrorCode::upstream_error, "sent an event that is larger than edge.max_event");
   }
   const AnswerFacts& facts = meter_->facts();
+  note_response_id(facts);
   if (!first_output_ && facts.output_events > 0) first_output_ = instant_now();
   if (!facts.finished && !facts.usage) pace_output();
   if (concluded_ || context_.events.size() < most_gathered) return;
@@ -119,6 +135,11 @@ void Attempt::take_events(std::string_view bytes) {
                        (submission_.snapshot->policy().edge.max_event * 2).n + most_gathered)) {
     on_client_lost(Outcome::slow_reader);
   }
+}
+
+void Attempt::note_response_id(const AnswerFacts& facts) {
+  if (!facts.response_id.empty() && !std::exchange(has_response_id_, true))
+    owner_.on_response_id(facts.response_id);
 }
 
 void Attempt::pace_output() {
@@ -195,8 +216,10 @@ void Attempt::on_end() {
 
 void Attempt::end_whole_answer() {
   if (is_success(status_)) {
-    answer_facts_ = submission_.format.read_answer(answer_, counting_for(*submission_.model));
-    conclude(Outcome::completed, answer_facts_.finished ? Ending::finished : Ending::unknown);
+    answer_facts_ = submission_.format.read_answer(answer_, submission_.counting());
+    note_response_id(answer_facts_);
+    conclude(answer_facts_.failed ? Outcome::upstream_error : Outcome::completed,
+             answer_facts_.finished ? Ending::finished : Ending::unknown);
   } else {
     conclude(Outcome::upstream_error, ending_of_error(status_));
   }
@@ -272,15 +295,15 @@ Charge Attempt::conclude(Outcome outcome, Ending ending, std::optional<Refusal> 
 
   const Instant now = instant_now();
   const AnswerFacts& facts = is_streaming() ? meter_->facts() : answer_facts_;
-  const Observed observed{.ending = ending,
-                          .reported = facts.usage,
-                          .output_seen = facts.output_seen,
-                          .since_sent = now - started_,
-                          .since_drained = now - behind_since_.value_or(now),
-                          .engine_cancels = cancels_on_disconnect(upstream_.kind)};
+  Observed observed = observed_in(facts, submission_.key.rules);
+  observed.ending = ending;
+  observed.since_sent = now - started_;
+  observed.since_drained = now - behind_since_.value_or(now);
+  observed.engine_cancels = cancels_on_disconnect(upstream_.kind);
   const bool answered = is_streaming() || outcome == Outcome::completed || outcome == Outcome::upstream_error;
   const int own_status = answered ? status_ : client_left_status;
-  const Conclusion conclusion{.outcome = outcome,
+  const Conclusion conclusion{.facts = facts,
+                              .outcome = outcome,
                               .status = error && !is_streaming() ? status_of(error->code) : own_status,
                               .error = std::move(error),
                               .charge = charge_for(observed, ticket_.bound, submission_.model->terms),

@@ -8,6 +8,7 @@
 
 #include "admission/settlement.hpp"
 #include "gateway/reply.hpp"
+#include "gateway/routes.hpp"
 #include "gateway/submission.hpp"
 
 namespace tokenweir {
@@ -15,8 +16,17 @@ namespace tokenweir {
 // nginx's code for a client that left before it was answered.
 inline constexpr int client_left_status = 499;
 
+// What an attempt is sent under. All but the grant must outlive it.
+struct Dispatch {
+  const Route& route;
+  const Ticket& ticket;
+  const Grant& grant;
+  std::string_view request_id;
+};
+
 // How an attempt ended.
 struct Conclusion {
+  const AnswerFacts& facts;
   Outcome outcome = Outcome::completed;
   int status = 0;                // As the client saw it, or will.
   std::optional<Refusal> error;  // The gateway's own, or the limit that stopped a stream.
@@ -25,12 +35,17 @@ struct Conclusion {
   std::optional<Instant> first_output;
 };
 
+// What an answer shows of its cost, with its ending unknown. It views `facts`.
+Observed observed_in(const AnswerFacts& facts, const RequestRules& rules);
+
 class Attempt final : public net::Reader {
  public:
   class Owner {
    public:
     // Called once, before the client sees the end, so that its next request finds the hold gone.
     virtual void on_concluded(const Conclusion& conclusion) = 0;
+    // Called at most once, before the client can see the id.
+    virtual void on_response_id(const std::string& id) = 0;
     // Asks for the output that is held to be raised. The answer goes to `on_extended`, now or later.
     virtual void extend(Tokens output_total) = 0;
 
@@ -39,8 +54,7 @@ class Attempt final : public net::Reader {
   };
 
   // All that it is given must outlive it. It takes over the submission's body, and its lease.
-  Attempt(Context& context, Owner& owner, Reply& reply, Submission& submission, const Ticket& ticket,
-          const Grant& grant, std::string_view request_id);
+  Attempt(Context& context, Owner& owner, Reply& reply, Submission& submission, const Dispatch& dispatch);
 
   void on_extended(Extension extension);
   void on_client_drained();
@@ -57,6 +71,7 @@ class Attempt final : public net::Reader {
   void on_deadline();
 
   void take_events(std::string_view bytes);
+  void note_response_id(const AnswerFacts& facts);
   void pace_output();
   void flush_events();
   void update_reading();
@@ -75,6 +90,7 @@ class Attempt final : public net::Reader {
   Owner& owner_;
   Reply& reply_;
   Submission& submission_;
+  const Route& route_;
   const Ticket& ticket_;
   const Upstream& upstream_;
   const Url& url_;
@@ -97,6 +113,7 @@ class Attempt final : public net::Reader {
   std::optional<Instant> first_output_;
   Tokens output_held_;
   Tokens output_noted_;
+  bool has_response_id_ = false;
   bool extending_ = false;
   bool paused_ = false;
   Instant resumed_at_;

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "gateway/attempt.hpp"
+#include "gateway/follower.hpp"
 #include "gateway/hold.hpp"
 
 namespace tokenweir {
@@ -14,14 +15,15 @@ namespace tokenweir {
 // What is known of a request when its head has come.
 struct Arrival {
   std::shared_ptr<const Snapshot> snapshot;
-  const Format& format;
+  Route route;
   const Key& key;
   std::string ip;          // For the log.
   std::string subscriber;  // What per-address limits count under.
   Time time;
 };
 
-// The client's connection owns it. Other threads hold it only weakly, and post to its loop.
+// The client's connection owns it, and the context too while it follows a background response. Other threads
+// hold it only weakly, and post to its loop.
 class Call final : public net::Handler, public Attempt::Owner, public std::enable_shared_from_this<Call> {
  public:
   Call(Context& context, net::Exchange& exchange, Arrival arrival);
@@ -37,12 +39,21 @@ class Call final : public net::Handler, public Attempt::Owner, public std::enabl
   void on_drained() override;
   void on_lost(net::Loss loss) override;
 
-  void read_in_turn();
+  void on_route_response(std::optional<StoredResponse> stored);
+  void read_submission();
   void on_read(std::unique_ptr<Submission> submission);
+  void on_previous_response(std::optional<StoredResponse> stored);
+  void correct_count();
+  void reserve();
   void on_verdict(Verdict verdict);
+
   void extend(Tokens output_total) override;
   void on_extended(Extension extension);
+  void on_response_id(const std::string& id) override;
   void on_concluded(const Conclusion& conclusion) override;
+  void follow();
+  void settle(const Charge& charge, const AnswerFacts& facts);
+  void remember_response(Tokens size);
 
   void refuse(const Refusal& refusal);
   // Ends a call that was never admitted.
@@ -62,10 +73,18 @@ class Call final : public net::Handler, public Attempt::Owner, public std::enabl
   std::optional<Duration> max_wait_;
   bool ended_ = false;
 
+  std::string source_;  // What its input count is learned under.
+  std::optional<Lesson> lesson_;
+  std::optional<std::size_t> replica_;  // Before admission, set only if no other will do.
+  bool stores_response_ = false;
+  bool background_ = false;
+  std::string response_id_;  // Of the response that it made.
+
   // In this order, so that each outlives those that view it.
   std::unique_ptr<Submission> submission_;  // Null while another thread has it.
   std::optional<Hold> hold_;
   std::optional<Attempt> attempt_;
+  std::unique_ptr<Follower> follower_;
 };
 
 }  // namespace tokenweir

@@ -2,16 +2,20 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
 #include <random>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "gateway/access_log.hpp"
 #include "gateway/buffers.hpp"
 #include "gateway/edge.hpp"
+#include "gateway/input_sizer.hpp"
 #include "gateway/metrics.hpp"
 #include "gateway/turns.hpp"
 #include "net/client.hpp"
+#include "net/server.hpp"
 #include "store/ledger.hpp"
 
 namespace tokenweir {
@@ -21,6 +25,7 @@ struct SharedServices {
   Ledger& ledger;
   Edge edge;
   BufferBudget buffers;
+  InputSizer input_sizer;
   Metrics metrics;
   AccessLog access_log;
   Turns large_bodies;
@@ -45,6 +50,8 @@ class Context {
   Metrics::Recorder metrics;
   net::Loop loop;
   net::Client client{loop};
+  // Calls that go on without a client.
+  std::set<std::shared_ptr<net::Handler>> detached;
   // Scratch space, which no request keeps past one turn of the loop.
   std::string headers;
   std::string events;

@@ -8,6 +8,7 @@
 #include "gateway/identity.hpp"
 #include "gateway/reply_headers.hpp"
 #include "net/query.hpp"
+#include "protocol/anthropic/model_list.hpp"
 #include "protocol/model_list.hpp"
 
 namespace tokenweir {
@@ -19,9 +20,14 @@ bool is_models_route(std::string_view path) {
   return path == models_route || path.starts_with("/v1/models/");
 }
 
+const Format& format_for(const net::RequestHead& head) {
+  return format_of_errors(head.path(), head.headers.count("anthropic-version") > 0);
+}
+
 Refusal unknown_route(std::string_view path) {
   std::string message = fmt::format("There is no route {}.", printable(path));
-  if (!path.starts_with("/v1/")) message += " A client's base URL must end in /v1.";
+  if (!path.starts_with("/v1/")) message += " An OpenAI client's base URL must end in /v1.";
+  if (path.starts_with("/v1/v1/")) message += " An Anthropic client's base URL must not end in /v1.";
   return {.code = ErrorCode::not_found, .message = std::move(message)};
 }
 
@@ -44,9 +50,9 @@ void FrontDoor::on_request(net::Exchange& exchange) {
     return turn_away(exchange, *flood);
   }
 
-  const Format* format = format_of_route(path);
-  if (format == nullptr && !is_models_route(path)) return turn_away(exchange, unknown_route(path));
-  if (const std::string_view method = format == nullptr ? "GET" : "POST"; head.method != method) {
+  std::optional<Route> route = find_route(policy, head.method, path);
+  if (!route && !is_models_route(path)) return turn_away(exchange, unknown_route(path));
+  if (const std::string_view method = route ? route->method : "GET"; head.method != method) {
     return turn_away(
         exchange,
         {.code = ErrorCode::method_not_allowed, .message = fmt::format("This route takes {}.", method)},
@@ -60,11 +66,12 @@ void FrontDoor::on_request(net::Exchange& exchange) {
         exchange, context_.shared.edge.count_failed_auth(subscriber, policy.edge, now).value_or(*stranger));
   }
   const Key& key = *std::get<const Key*>(identity);
-  if (format == nullptr) return answer_models(exchange, key);
+  if (!route) return answer_models(exchange, key);
 
   std::string ip = client.is_v4() ? subscriber : client.text();
-  std::make_shared<Call>(context_, exchange,
-                         Arrival{snapshot_, *format, key, std::move(ip), std::move(subscriber), now})
+  std::make_shared<Call>(
+      context_, exchange,
+      Arrival{snapshot_, std::move(*route), key, std::move(ip), std::move(subscriber), now})
       ->start(exchange);
 }
 
@@ -81,21 +88,23 @@ void FrontDoor::answer_health(net::Exchange& exchange) const {
 void FrontDoor::answer_models(net::Exchange& exchange, const Key& key) {
   const Policy& policy = snapshot_->policy();
   const std::string_view path = exchange.head().path();
+  const Format& format = format_for(exchange.head());
+  const bool is_anthropic = format.dialect() == Dialect::anthropic;
   std::string body;
   if (path.size() > models_route.size() + 1) {
     const std::string name = net::percent_decoded(path.substr(models_route.size() + 1));
     const auto model = choose_model(policy, key, name);
     if (const auto* refusal = std::get_if<Refusal>(&model)) return turn_away(exchange, *refusal);
-    body = model_object(name);
+    body = is_anthropic ? anthropic::model_object(name) : model_object(name);
   } else {
-    std::vector<std::string_view> names;
-    for (const Model& model : policy.models) {
-      if (!model.name.ends_with('*') && key.may_use(model.name)) names.emplace_back(model.name);
-    }
-    body = model_list(names);
+    std::vector<std::string_view> names = policy.model_names();
+    std::erase_if(names, [&](std::string_view name) {
+      return std::holds_alternative<Refusal>(choose_model(policy, key, name));
+    });
+    body = is_anthropic ? anthropic::model_list(names) : model_list(names);
   }
   const std::string request_id = context_.new_request_id();
-  Reply{context_, exchange, nullptr, request_id}.send(200, json_content_type, body);
+  Reply{context_, exchange, format, request_id}.send(200, json_content_type, body);
 }
 
 void FrontDoor::turn_away(net::Exchange& exchange, const Refusal& refusal, std::string_view headers) {
@@ -111,7 +120,7 @@ void FrontDoor::turn_away(net::Exchange& exchange, const Refusal& refusal, std::
                            .limit = refusal.limit ? refusal.limit->text() : ""};
   context_.metrics.count_refusal("", refusal);
   context_.meter(record, "", client_address(exchange.peer(), head.headers, snapshot_->policy().edge).text());
-  Reply{context_, exchange, format, record.request_id}.send_error(refusal, headers);
+  Reply{context_, exchange, format_for(head), record.request_id}.send_error(refusal, headers);
 }
 
 }  // namespace tokenweir

@@ -54,6 +54,7 @@ class Gateway::Worker {
       listener.reset();
       engine_watch.reset();
       server.close_all();
+      context.detached.clear();
       context.loop.post([this] { context.loop.stop(); });
     });
     thread_.join();

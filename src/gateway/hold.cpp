@@ -3,12 +3,16 @@
 namespace tokenweir {
 
 Hold::~Hold() {
-  const Bound& bound = ticket_.bound;
   if (state_ == State::unused) {
     ledger_.release(ticket_.id);
   } else {
-    settle({{.input = bound.input.best, .output = bound.output_ceiling()}, bound.money, Basis::estimated});
+    settle(whole());
   }
+}
+
+Charge Hold::whole() const {
+  const Bound& bound = ticket_.bound;
+  return {{.input = bound.input.best, .output = bound.output_ceiling()}, bound.money, Basis::estimated};
 }
 
 void Hold::settle(const Charge& charge) {

@@ -24,6 +24,8 @@ class Hold {
   std::optional<Verdict> reserve(Later<Verdict> later) { return ledger_.reserve(ticket_, std::move(later)); }
   // From here on, work may have been done.
   void use() { state_ = State::in_use; }
+  // The most that it can cost.
+  Charge whole() const;
   // Writes the charge into the record, and gives the ledger both.
   void settle(const Charge& charge);
 

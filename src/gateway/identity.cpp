@@ -24,10 +24,14 @@ std::optional<std::string_view> bearer_token(const net::Headers& headers) {
 }
 
 std::variant<const Key*, Refusal> identify(const Policy& policy, const net::Headers& headers, Time now) {
-  const auto secret = bearer_token(headers);
-  if (!secret)
-    return unauthorized("No API key was given. Send it in one header, as \"Authorization: Bearer KEY\".");
-  const Key* key = policy.find_key(sha256(*secret));
+  const auto bearer = bearer_token(headers);
+  const auto named = headers.count("x-api-key") == 1 ? headers.find("x-api-key") : std::nullopt;
+  if (!bearer && !named) {
+    return unauthorized(
+        R"(No API key was given. Send it once, as "Authorization: Bearer KEY" or "x-api-key: KEY".)");
+  }
+  const Key* key = bearer ? policy.find_key(sha256(*bearer)) : nullptr;
+  if (key == nullptr && named) key = policy.find_key(sha256(*named));
   if (key == nullptr) return unauthorized("The API key is not valid.");
   if (key->expires && now >= *key->expires) {
     return unauthorized("The API key expired at " + time_text(*key->expires) + ".");

@@ -14,6 +14,7 @@ namespace tokenweir {
 // What follows "Bearer " in the Authorization header, if there is exactly one.
 std::optional<std::string_view> bearer_token(const net::Headers& headers);
 
+// The key may be a bearer token or in x-api-key. Where a client sends both, one that is valid will do.
 std::variant<const Key*, Refusal> identify(const Policy& policy, const net::Headers& headers, Time now);
 
 // The key's user, else the one in its tenant's `user_header`; empty if neither names one.

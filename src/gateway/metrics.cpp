@@ -61,6 +61,9 @@ struct Metrics::Families {
   Counters& estimated = counters("estimated_spend_usd_total", "The part of spend that no upstream reported.");
   Counters& debt = counters("debt_usd_total", "The part of spend that passed its hold.");
   Counters& reloads = counters("config_reloads_total", "Reloads of the configuration, by result.");
+  Histograms& estimate_error =
+      histograms("input_estimate_error_ratio",
+                 "How far our count of an input was from the reported one, as a fraction of that.");
   Histograms& queue_wait = histograms("queue_wait_seconds", "How long admitted requests waited.");
   Histograms& first_token =
       histograms("time_to_first_token_seconds", "From arrival to a stream's first output.");
@@ -79,6 +82,9 @@ struct Metrics::Series {
         spend{families.spend.Add(labels)},
         estimated{families.estimated.Add(labels)},
         debt{families.debt.Add(labels)},
+        estimate_error{families.estimate_error.Add(
+            {{"model", model}},
+            prometheus::Histogram::BucketBoundaries{0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1})},
         queue_wait{timing(families.queue_wait, model)},
         first_token{timing(families.first_token, model)},
         duration{timing(families.duration, model)} {}
@@ -98,6 +104,7 @@ struct Metrics::Series {
   prometheus::Counter& spend;
   prometheus::Counter& estimated;
   prometheus::Counter& debt;
+  prometheus::Histogram& estimate_error;
   prometheus::Histogram& queue_wait;
   prometheus::Histogram& first_token;
   prometheus::Histogram& duration;
@@ -182,6 +189,10 @@ void Metrics::Recorder::count(const UsageRecord& record, std::string_view model)
   series.spend.Increment(dollars(record.cost));
   if (record.basis == Basis::estimated) series.estimated.Increment(dollars(record.cost));
   if (record.cost > record.held) series.debt.Increment(dollars(record.cost - record.held));
+  if (const std::int64_t reported = record.usage.input.n; record.basis == Basis::reported && reported > 0) {
+    series.estimate_error.Observe(static_cast<double>(std::abs(record.counted_input.n - reported)) /
+                                  static_cast<double>(reported));
+  }
   series.queue_wait.Observe(seconds_in(record.queued));
   if (record.first_token) series.first_token.Observe(seconds_in(*record.first_token));
   series.duration.Observe(seconds_in(record.duration));

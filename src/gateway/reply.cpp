@@ -10,6 +10,11 @@ std::string& Reply::start_headers(std::string_view first) {
   std::string& headers = context_.headers.assign(first);
   net::append_header(headers, "x-request-id", request_id_);
   append_rate_headers(headers, rates);
+  if (format_.dialect() == Dialect::anthropic) {
+    net::append_header(headers, "request-id", request_id_);
+    append_anthropic_rate_headers(headers, rates, utc_now());
+  }
+  if (!removed_tools.empty()) net::append_header(headers, "x-tokenweir-removed", removed_tools);
   if (changed_output_cap) net::append_header(headers, "x-tokenweir-max-output", changed_output_cap->n);
   if (queued) net::append_header(headers, "x-tokenweir-queue-ms", *queued / 1ms);
   return headers;
@@ -23,8 +28,7 @@ void Reply::send(int status, std::string_view headers, std::string_view body) {
 void Reply::send_error(const Refusal& error, std::string_view headers) {
   std::string all{json_content_type};
   append_refusal_headers(all.append(headers), error);
-  send(status_of(error.code), all,
-       format_ == nullptr ? default_error_body(error) : format_->error_body(error));
+  send(status_of(error.code), all, format_.error_body(error));
 }
 
 void Reply::start_stream(int status, std::string_view headers) {

@@ -14,8 +14,8 @@ namespace tokenweir {
 // Once the answer has ended or the client has gone, whatever is sent is dropped.
 class Reply {
  public:
-  // `format` is null on a route that has none. It views `request_id`.
-  Reply(Context& context, net::Exchange& exchange, const Format* format, std::string_view request_id)
+  // It views `request_id`.
+  Reply(Context& context, net::Exchange& exchange, const Format& format, std::string_view request_id)
       : context_{context}, exchange_{&exchange}, format_{format}, request_id_{request_id} {}
 
   // Null once it is over.
@@ -25,6 +25,7 @@ class Reply {
   // What the head will report, when it is sent.
   Rates rates;
   std::optional<Tokens> changed_output_cap;
+  std::string removed_tools;
   std::optional<Duration> queued;
 
   // `headers` are whole lines.
@@ -41,7 +42,7 @@ class Reply {
 
   Context& context_;
   net::Exchange* exchange_;
-  const Format* format_;
+  const Format& format_;
   std::string_view request_id_;
 };
 

@@ -29,6 +29,19 @@ void append_rate_headers(std::string& out, const Rates& rates) {
               {"x-ratelimit-limit-tokens", "x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens"});
 }
 
+void append_anthropic_rate_headers(std::string& out, const Rates& rates, Time now) {
+  for (const auto& [kind, rate] :
+       {std::pair{"requests", rates.requests}, std::pair{"tokens", rates.tokens}}) {
+    if (!rate) continue;
+    const std::string name = std::string{"anthropic-ratelimit-"} + kind;
+    append_header(out, name + "-limit", rate->limit);
+    append_header(out, name + "-remaining", rate->remaining);
+    if (!rate->reset_after) continue;
+    append_header(out, name + "-reset",
+                  time_text(std::chrono::ceil<std::chrono::seconds>(now + *rate->reset_after)));
+  }
+}
+
 void append_refusal_headers(std::string& out, const Refusal& refusal) {
   if (refusal.code == ErrorCode::invalid_api_key) append_header(out, "www-authenticate", "Bearer");
   if (refusal.retry_after) {

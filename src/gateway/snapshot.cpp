@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "gateway/tokenizers.hpp"
+#include "net/proxy.hpp"
+
 namespace tokenweir {
 namespace {
 
@@ -31,6 +34,12 @@ Snapshot::Snapshot(std::shared_ptr<const Policy> policy) : policy_{std::move(pol
     if (!context) context = net::TlsContext::for_client(upstream.ca_file);
     upstream_tls_[&upstream] = context;
   }
+
+  net::check_proxy_settings();
+  for (const Model& model : policy_->models) {
+    auto& tokenizer = tokenizers_[model.tokenizer];
+    if (!tokenizer) tokenizer = load_tokenizer(model.tokenizer, policy_->server.data_dir);
+  }
 }
 
 std::shared_ptr<const net::TlsContext> Snapshot::tls_for(const Upstream& upstream) const {
@@ -38,9 +47,13 @@ std::shared_ptr<const net::TlsContext> Snapshot::tls_for(const Upstream& upstrea
   return found == upstream_tls_.end() ? nullptr : found->second;
 }
 
-Counting counting_for(const Model& model) {
-  const bool exact = model.terms.exact_tokenizer;
-  return {built_in_tokenizer(exact ? std::string_view{model.tokenizer} : "o200k_base"), exact};
+Counting Snapshot::counting_for(const Model& model) const {
+  // A model that a pattern stands for may have a built-in tokenizer that none in the file has.
+  const auto loaded = tokenizers_.find(model.tokenizer);
+  const Tokenizer* tokenizer =
+      loaded != tokenizers_.end() ? loaded->second.get() : built_in_tokenizer(model.tokenizer);
+  if (tokenizer == nullptr) return {built_in_tokenizer("o200k_base"), false};
+  return {tokenizer, model.terms.exact_tokenizer};
 }
 
 }  // namespace tokenweir

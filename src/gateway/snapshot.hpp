@@ -13,20 +13,20 @@ namespace tokenweir {
 
 class Snapshot {
  public:
-  // Throws std::runtime_error if a certificate or key can't be used.
+  // Throws std::runtime_error if a certificate, a key or a tokenizer can't be used. It may fetch a tokenizer.
   explicit Snapshot(std::shared_ptr<const Policy> policy);
 
   const Policy& policy() const { return *policy_; }
   const net::ServerOptions& server_options() const { return server_options_; }
   // Null if all of the upstream's URLs are plain HTTP.
   std::shared_ptr<const net::TlsContext> tls_for(const Upstream& upstream) const;
+  Counting counting_for(const Model& model) const;
 
  private:
   std::shared_ptr<const Policy> policy_;
   net::ServerOptions server_options_;
   absl::flat_hash_map<const Upstream*, std::shared_ptr<const net::TlsContext>> upstream_tls_;
+  StringMap<std::shared_ptr<const Tokenizer>> tokenizers_;  // By Model::tokenizer.
 };
-
-Counting counting_for(const Model& model);
 
 }  // namespace tokenweir

@@ -1,5 +1,5 @@
 // The parse step, and the counting half of the bound step. It is the only work whose cost a client chooses,
-// so for a large body it is done off the I/O threads.
+// so for a large or compressed body it is done off the I/O threads.
 #pragma once
 
 #include <memory>
@@ -8,12 +8,14 @@
 
 #include "gateway/buffers.hpp"
 #include "gateway/snapshot.hpp"
+#include "net/decoder.hpp"
 
 namespace tokenweir {
 
 // A request's body and what was read from it. It owns or keeps alive all that it needs, so it can be handed
 // to another thread. It is never moved, because `request` views `body`.
-struct Submission {
+class Submission {
+ public:
   Submission(std::shared_ptr<const Snapshot> under, const Key& from, const Format& in, BufferBudget& budget)
       : snapshot{std::move(under)},
         key{from},
@@ -21,18 +23,27 @@ struct Submission {
         lease{budget, from.tenant->name, snapshot->policy().edge} {}
 
   // Sets the fields after `body`, in order, as far as it gets before a refusal.
-  void read();
+  void read() { refusal = try_to_read(); }
+
+  Counting counting() const { return snapshot->counting_for(*model); }
 
   std::shared_ptr<const Snapshot> snapshot;
   const Key& key;
   const Format& format;
   BufferLease lease;
+  std::unique_ptr<net::Decoder> decoder;  // Null if the body is not compressed.
   std::string body;
 
   std::unique_ptr<ParsedRequest> request;
+  // Where the route says which model it is, these two are set beforehand.
+  std::string model_name;
   const Model* model = nullptr;
   Ask ask;
   std::optional<Refusal> refusal;
+
+ private:
+  std::optional<Refusal> try_to_read();
+  std::optional<Refusal> decode();
 };
 
 }  // namespace tokenweir
