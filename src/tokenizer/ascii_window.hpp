@@ -1,9 +1,9 @@
 // Sorts 64 bytes at once, so that ASCII text can be split with few branches. A plain value.
 #pragma once
 
-#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <string_view>
 
 #ifdef __SSE2__
 #include <emmintrin.h>
@@ -22,8 +22,9 @@ constexpr Places run_starts(Places places) { return places & ~after(places); }
 struct AsciiWindow {
   static constexpr std::size_t size = 64;
 
-  // Requires `size` readable bytes.
-  explicit AsciiWindow(const char* bytes) {
+  // Requires a text of at least `size` bytes.
+  explicit AsciiWindow(std::string_view text) {
+    const char* bytes = text.data();
     const Places ascii = between(bytes, 0, 127);
     const Places known = ascii & ~(ascii + 1);
     upper = known & between(bytes, 'A', 'Z');

@@ -41,7 +41,7 @@ class Merging {
 
     const int place = best % places;
     const int absorbed = next_start(place);
-    starts_ ^= std::uint64_t{1} << absorbed;
+    starts_ ^= std::rotl(std::uint64_t{1}, absorbed);
     --count_;
     left_place_ = place - 1 - std::countl_zero(starts_ << (places - place));
     right_place_ = place;
@@ -63,7 +63,7 @@ class Merging {
   static constexpr Offer no_offer = no_token * places;
   static Offer offer(Rank merged, int place) { return static_cast<Offer>(merged) * places + place; }
 
-  int next_start(int place) const { return place + 1 + std::countr_zero(starts_ >> (place + 1)); }
+  int next_start(int place) const { return std::countr_zero(starts_ & ~std::uint64_t{1} << place); }
 
   std::array<Offer, places> offers_;
   std::array<Rank, places> tokens_;

@@ -1,5 +1,6 @@
 #include "tokenizer/split.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include "tokenizer/ascii_window.hpp"
@@ -131,7 +132,7 @@ Places certain(const AsciiWindow& window, Places starts) {
 }
 
 Places cl100k_starts(std::string_view text) {
-  const AsciiWindow window{text.data()};
+  const AsciiWindow window{text};
   Places starts = common_starts(window, window.newline);
   for (Places left = window.apostrophe & starts; left != 0; left &= left - 1) {
     const int at = std::countr_zero(left);
@@ -141,7 +142,7 @@ Places cl100k_starts(std::string_view text) {
 }
 
 Places o200k_starts(std::string_view text) {
-  const AsciiWindow window{text.data()};
+  const AsciiWindow window{text};
   Places starts = common_starts(window, window.newline | window.slash) | (window.upper & after(window.lower));
   for (Places left = window.apostrophe & after(window.upper | window.lower); left != 0; left &= left - 1) {
     const int at = std::countr_zero(left);
