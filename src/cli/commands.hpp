@@ -17,5 +17,6 @@ Action declare_demo(Options& options);
 Action declare_serve(Options& options);
 Action declare_tokens(Options& options);
 Action declare_usage(Options& options);
+Action declare_simulate(Options& options);
 
 }  // namespace tokenweir::cli

@@ -1,0 +1,108 @@
+#include "sim/gate.hpp"
+
+#include <stdexcept>
+
+#include <fmt/core.h>
+
+#include "config/values.hpp"
+#include "core/text.hpp"
+
+namespace tokenweir::sim {
+namespace {
+
+constexpr QueueRules endless_queue{.depth = largest_amount, .wait = 100 * 365 * 24h};
+
+Limit request_limit(std::string_view text) {
+  const auto rate = config::split_rate(text).value;
+  const auto amount = rate ? config::parse_count(rate->amount).value : std::nullopt;
+  if (!amount || *amount == 0 || rate->period == Period::none || rate->period > Period::day) {
+    throw std::runtime_error(
+        fmt::format("--against: \"{}\" is not a count for each s, min, hour or day, as in requests:5/min",
+                    printable(text)));
+  }
+  return {Meter::requests, Shape::bucket, rate->period, *amount, *amount};
+}
+
+}  // namespace
+
+std::optional<GateRule> baseline_named(std::string_view text) {
+  constexpr std::string_view prefix = "requests:";
+  if (text == "none") return GateRule{GateRule::Kind::none};
+  if (text == "fifo") return GateRule{GateRule::Kind::fifo};
+  if (!text.starts_with(prefix)) return std::nullopt;
+  return GateRule{GateRule::Kind::requests, request_limit(text.substr(prefix.size()))};
+}
+
+Gate::Gate(const GateRule& rule, const Cast& cast, const Trace& trace)
+    : kind_{rule.kind}, cast_{cast}, trace_{trace} {
+  if (is_policy()) return;
+  for (const Upstream& upstream : policy().upstreams) {
+    for (Pool::Replica& replica : (pools_[&upstream] = upstream.pool).replicas) {
+      if (kind_ != GateRule::Kind::fifo) replica.capacity = {};
+      replica.capacity.headroom = Ratio{0};
+      replica.capacity.long_context.reset();
+    }
+  }
+  if (kind_ != GateRule::Kind::requests) return;
+  for (const Sender& sender : trace.senders) {
+    limits_[sender.tenant] = {Scope::tenant, sender.tenant, sender.tenant, {}, {rule.limit}};
+  }
+}
+
+Caller Gate::caller_of(const Request& request) const {
+  const Sender& sender = trace_.senders[request.sender];
+  return {cast_.keys[request.sender], sender.user, sender.ip};
+}
+
+Claims Gate::early_claims(const Request& request) const {
+  const Caller caller = caller_of(request);
+  return is_policy() && caller.key != nullptr ? policy().claims_before_body(caller) : Claims{};
+}
+
+std::variant<Gate::Plan, Refusal> Gate::plan(const Request& request, Time now) const {
+  const Sender& sender = trace_.senders[request.sender];
+  const Caller caller = caller_of(request);
+  const Model* model = nullptr;
+  if (is_policy()) {
+    if (caller.key == nullptr || now >= caller.key->expires.value_or(never)) {
+      return Refusal{ErrorCode::invalid_api_key};
+    }
+    auto chosen = choose_model(policy(), *caller.key, sender.model);
+    if (auto* refusal = std::get_if<Refusal>(&chosen)) return std::move(*refusal);
+    model = std::get<const Model*>(chosen);
+  } else {
+    model = policy().find_model(sender.model);
+    if (model == nullptr) return Refusal{ErrorCode::model_not_found};
+  }
+
+  const InputSize input{request.usage.input, request.usage.input};
+  const Ask ask{
+      .input = input, .longest_prompt = input, .choices = request.choices, .output_cap = request.max_tokens};
+  auto ticket = is_policy() ? plan_request(policy(), caller, *model, sender.model, ask, request.stream)
+                            : plan_baseline(sender, *model, ask);
+  if (auto* refusal = std::get_if<Refusal>(&ticket)) return std::move(*refusal);
+  return Plan{std::move(std::get<Ticket>(ticket)), model};
+}
+
+std::variant<Ticket, Refusal> Gate::plan_baseline(const Sender& sender, const Model& model,
+                                                  const Ask& ask) const {
+  const bool queues = kind_ == GateRule::Kind::fifo;
+  // A capacity rule needs some ceiling to reserve.
+  const RequestRules rules{
+      .max_output_tokens = queues ? RequestRules{}.max_output_tokens : Tokens{1'000'000'000},
+      .max_choices = largest_amount};
+  auto bound = bound_request(ask, model.terms, rules, {});
+  if (auto* refusal = std::get_if<Refusal>(&bound)) return std::move(*refusal);
+  Ticket ticket{.tenant = queues ? std::string_view{"everyone"} : sender.tenant,
+                .queue = queues ? endless_queue : QueueRules{.wait = 0s},
+                .pool = &pools_.at(model.upstream),
+                .bound = std::get<Bound>(bound),
+                .weights = model.terms.weights,
+                .output_visible = queues && !model.terms.reasoning};
+  if (const auto own = limits_.find(sender.tenant); own != limits_.end()) {
+    ticket.claims.push_back({&own->second, own->second.name});
+  }
+  return ticket;
+}
+
+}  // namespace tokenweir::sim

@@ -1,0 +1,53 @@
+// What stands in front of the engines: a policy, or one of the simpler things that it is compared with. Pure.
+#pragma once
+
+#include "config/plan.hpp"
+#include "sim/cast.hpp"
+
+namespace tokenweir::sim {
+
+struct GateRule {
+  enum class Kind {
+    policy,
+    none,      // Everything goes straight to the engines.
+    fifo,      // The policy's capacity, handed out first come, first served. No limits and no deadline.
+    requests,  // Only `limit`, for each tenant.
+  };
+
+  Kind kind = Kind::policy;
+  Limit limit;
+};
+
+// Reads "none", "fifo" or "requests:5/min"; empty for any other text. Throws std::runtime_error for a bad
+// rate.
+std::optional<GateRule> baseline_named(std::string_view text);
+
+// Every kind makes tickets for the same scheduler. The cast and the trace must outlive it and its tickets.
+class Gate {
+ public:
+  struct Plan {
+    Ticket ticket;
+    const Model* model = nullptr;
+  };
+
+  Gate(const GateRule& rule, const Cast& cast, const Trace& trace);
+
+  bool is_policy() const { return kind_ == GateRule::Kind::policy; }
+  const Policy& policy() const { return *cast_.policy; }
+
+  // The limits that are checked before a body is read.
+  Claims early_claims(const Request& request) const;
+  std::variant<Plan, Refusal> plan(const Request& request, Time now) const;
+
+ private:
+  Caller caller_of(const Request& request) const;
+  std::variant<Ticket, Refusal> plan_baseline(const Sender& sender, const Model& model, const Ask& ask) const;
+
+  GateRule::Kind kind_;
+  const Cast& cast_;
+  const Trace& trace_;
+  std::map<const Upstream*, Pool> pools_;
+  StableStringMap<LimitSet> limits_;  // By tenant.
+};
+
+}  // namespace tokenweir::sim

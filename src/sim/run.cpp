@@ -1,0 +1,349 @@
+// The player stands where the gateway's I/O would: it tells the scheduler what the gateway would tell it, at
+// the moments when the gateway would, and decides nothing itself.
+#include "sim/run.hpp"
+
+#include <queue>
+#include <stdexcept>
+#include <tuple>
+#include <utility>
+
+#include "admission/scheduler.hpp"
+#include "admission/settlement.hpp"
+#include "sim/recorder.hpp"
+
+namespace tokenweir::sim {
+namespace {
+
+constexpr Tokens output_between_notes{128};
+constexpr Duration metrics_interval = 1s;
+
+// An attempt that has not ended.
+struct Flight {
+  const Request* request = nullptr;
+  const Sender* sender = nullptr;
+  int retries_left = 0;
+  Attempt attempt;
+  Gate::Plan plan;
+
+  // The rest are set once it is sent.
+  Replica* replica = nullptr;
+  JobId job{};
+  Tokens length;         // Of its whole answer.
+  Tokens first_visible;  // How much is generated when the client sees its first token.
+  Tokens held;           // Of output, from token buckets.
+  std::optional<Time> unread_since;
+};
+
+struct Timer {
+  enum class Kind { retry, patience, resume, slow_reader, upstream_timeout };
+
+  Time due;
+  std::uint64_t order = 0;  // Timers that are due together fire in the order in which they were set.
+  Kind kind{};
+  HoldId flight{};
+  std::uint32_t request = 0;
+  int retries_left = 0;
+
+  bool operator>(const Timer& other) const { return std::tie(due, order) > std::tie(other.due, other.order); }
+};
+
+Tokens next_multiple(Tokens count, Tokens step) { return step * (count.n / step.n + 1); }
+
+class Player {
+ public:
+  Player(const Trace& trace, const Gate& gate, std::vector<Replica> fleet, const ProgressSink& progress)
+      : trace_{trace}, gate_{gate}, fleet_{std::move(fleet)}, recorder_{trace, progress} {
+    for (std::size_t index = 0; index < fleet_.size(); ++index) {
+      const Replica& replica = fleet_[index];
+      first_replica_.emplace(replica.upstream, index);
+      if (gate.is_policy() && replica.upstream->replicas[replica.index].metrics_url)
+        watched_.push_back(index);
+    }
+  }
+
+  Run play() && {
+    now_ = next_poll_ = trace_.requests.front().time;
+    while (next_request_ < trace_.requests.size() || !flights_.empty() || retries_to_come_ > 0) {
+      handle_next_event();
+      // Acting on one decision can bring more.
+      while (!decided_.empty()) {
+        for (Decision& decision : std::exchange(decided_, {}))
+          act_on(flights_.at(decision.id), decision.verdict);
+      }
+    }
+    return std::move(recorder_).finish(now_, fleet_);
+  }
+
+ private:
+  // Of events at one moment, those that make room come before those that ask for it.
+  void handle_next_event() {
+    Time engine_due = never;
+    Replica* first = nullptr;
+    for (Replica& replica : fleet_) {
+      const Time due = replica.next_event(now_).value_or(never);
+      if (due >= engine_due) continue;
+      engine_due = due;
+      first = &replica;
+    }
+    const Time wake_due = scheduler_.next_wake().value_or(never);
+    const Time timer_due = timers_.empty() ? never : timers_.top().due;
+    const bool more = next_request_ < trace_.requests.size();
+    const Time arrival_due = more ? trace_.requests[next_request_].time : never;
+    Time due = std::min({engine_due, wake_due, timer_due, arrival_due});
+    if (due == never) throw std::logic_error("a request waits for something that will never happen");
+    // An idle engine is not polled, so that the quiet hours of a trace cost nothing.
+    const Time poll_due = watched_.empty()   ? never
+                          : flights_.empty() ? std::max(due, next_poll_)
+                                             : next_poll_;
+    due = std::min(due, poll_due);
+
+    recorder_.sample_until(due, fleet_);
+    now_ = std::max(now_, due);
+    if (first != nullptr && due == engine_due) {
+      reached_.clear();
+      first->engine->advance(reached_);
+      for (const Progress& progress : reached_) reach_mark(flights_.at(progress.owner), progress.generated);
+    } else if (due == poll_due) {
+      poll_metrics();
+    } else if (due == wake_due) {
+      scheduler_.wake(now_, decided_);
+    } else if (due == timer_due) {
+      const Timer timer = timers_.top();
+      timers_.pop();
+      fire(timer);
+    } else {
+      const std::uint32_t request = next_request_++;
+      arrive(request, trace_.senders[trace_.requests[request].sender].habits.retries);
+    }
+  }
+
+  void poll_metrics() {
+    next_poll_ = now_ + metrics_interval;
+    for (const std::size_t index : watched_) {
+      const Replica& replica = fleet_[index];
+      scheduler_.observe(replica.upstream->pool, replica.index, replica.report(now_), now_, decided_);
+    }
+  }
+
+  void set_timer(Timer::Kind kind, const Flight& flight, Duration after) {
+    timers_.push({now_ + after, ++timers_set_, kind, flight.plan.ticket.id, flight.attempt.request,
+                  flight.retries_left});
+  }
+
+  void fire(const Timer& timer) {
+    if (timer.kind == Timer::Kind::retry) {
+      --retries_to_come_;
+      return arrive(timer.request, timer.retries_left - 1);
+    }
+    const auto found = flights_.find(timer.flight);
+    if (found == flights_.end()) return;
+    Flight& flight = found->second;
+    if (timer.kind == Timer::Kind::resume) {
+      flight.unread_since.reset();
+      proceed(flight);
+    } else if (timer.kind == Timer::Kind::slow_reader) {
+      cut(flight, Outcome::slow_reader, recorder_.cause(name_of(Outcome::slow_reader)));
+    } else if (timer.kind == Timer::Kind::upstream_timeout) {
+      cut(flight, Outcome::upstream_timeout, recorder_.cause(name_of(Outcome::upstream_timeout)));
+    } else if (flight.replica == nullptr) {
+      scheduler_.release(timer.flight, now_, decided_);
+      end(flight, Outcome::client_left);
+    } else if (!flight.attempt.first_token) {
+      cut(flight, Outcome::client_left, 0);
+    }
+  }
+
+  void arrive(std::uint32_t index, int retries_left) {
+    const Request& request = trace_.requests[index];
+    const HoldId id{++holds_issued_};
+    Flight& flight = flights_[id];
+    flight.request = &request;
+    flight.sender = &trace_.senders[request.sender];
+    flight.retries_left = retries_left;
+    flight.attempt = {.arrived = now_, .request = index};
+    flight.plan.ticket.id = id;
+
+    if (const auto verdict = scheduler_.check_credit(gate_.early_claims(request), now_)) {
+      return act_on(flight, *verdict);
+    }
+    auto plan = gate_.plan(request, now_);
+    if (const auto* refusal = std::get_if<Refusal>(&plan)) return refuse(flight, *refusal);
+    flight.plan = std::move(std::get<Gate::Plan>(plan));
+    flight.plan.ticket.id = id;
+    if (const auto patience = flight.sender->habits.patience)
+      set_timer(Timer::Kind::patience, flight, *patience);
+    if (const auto verdict = scheduler_.submit(flight.plan.ticket, now_, decided_)) act_on(flight, *verdict);
+  }
+
+  void act_on(Flight& flight, const Verdict& verdict) {
+    if (const auto* grant = std::get_if<Grant>(&verdict.answer)) return send(flight, *grant);
+    refuse(flight, std::get<Refusal>(verdict.answer));
+  }
+
+  void refuse(Flight& flight, const Refusal& refusal) {
+    flight.attempt.error = refusal.code;
+    flight.attempt.cause = recorder_.cause(refusal, *flight.sender);
+    end(flight, Outcome::refused, refusal.retry_after);
+  }
+
+  void send(Flight& flight, const Grant& grant) {
+    const auto& [ticket, model] = flight.plan;
+    const Request& request = *flight.request;
+    Attempt& attempt = flight.attempt;
+    attempt.admitted = true;
+    attempt.waited = now_ - attempt.arrived;
+    attempt.output_cap = ticket.bound.output_cap;
+    if (grant.shadow_limit) attempt.shadow = recorder_.cause(*grant.shadow_limit, *flight.sender);
+
+    Replica& replica = fleet_[first_replica_.at(model->upstream) + grant.replica];
+    constexpr Tokens endless{largest_amount};
+    const Tokens room = std::min(replica.result.spec.kv_tokens.value_or(endless),
+                                 model->terms.context_window.value_or(endless)) -
+                        request.usage.input;
+    const Tokens wanted =
+        std::min(request.usage.output, request.max_tokens.value_or(endless) * request.choices);
+    if (room < std::min(wanted, Tokens{1})) {
+      attempt.cause = recorder_.cause("too_long_for_the_engine");
+      return settle(flight, {.ending = Ending::no_work}, Outcome::upstream_error);
+    }
+    flight.length = std::min({wanted, ticket.bound.output_ceiling(), room});
+    attempt.shortened = flight.length < wanted;
+    flight.first_visible =
+        std::min((model->terms.reasoning ? request.usage.reasoning : Tokens{}) + Tokens{1}, flight.length);
+    flight.held = ticket.tranche ? grant.output_held : endless;
+    flight.replica = &replica;
+    flight.job =
+        replica.engine->start(ticket.id, request.usage.input, std::min(flight.length, Tokens{1}), now_);
+    ++replica.result.requests;
+    if (gate_.is_policy()) {
+      const Timeouts& timeouts = model->upstream->timeouts;
+      set_timer(Timer::Kind::upstream_timeout, flight,
+                request.stream ? timeouts.total : std::min(timeouts.total, timeouts.first_byte));
+    }
+  }
+
+  void reach_mark(Flight& flight, Tokens generated) {
+    const Ticket& ticket = flight.plan.ticket;
+    Attempt& attempt = flight.attempt;
+    if (attempt.generated.n == 0) flight.replica->result.input += flight.request->usage.input;
+    attempt.generated = generated;
+    if (generated == flight.first_visible) attempt.first_token = now_ - attempt.arrived;
+    if (generated == flight.length) {
+      stop_engine(flight);
+      return settle(flight, {.ending = Ending::finished, .reported = usage_of(flight)}, Outcome::completed);
+    }
+    if (ticket.output_visible && generated.n % output_between_notes.n == 0) {
+      scheduler_.note_output(ticket.id, generated, now_);
+    }
+    if (generated >= flight.held) {
+      flight.held = std::min(flight.held + *ticket.tranche, ticket.bound.output_ceiling());
+      if (const auto refusal = scheduler_.extend(ticket.id, flight.held, now_)) {
+        return cut(flight, Outcome::limit_stop, recorder_.cause(*refusal, *flight.sender));
+      }
+    }
+    const Habits& habits = flight.sender->habits;
+    if (!habits.reads_at_a_time || generated.n % habits.reads_at_a_time->n != 0) return proceed(flight);
+
+    flight.unread_since = now_;
+    const Duration timeout = gate_.policy().edge.slow_reader_timeout;
+    const bool too_slow = gate_.is_policy() && habits.read_pause >= timeout;
+    set_timer(too_slow ? Timer::Kind::slow_reader : Timer::Kind::resume, flight,
+              too_slow ? timeout : habits.read_pause);
+  }
+
+  // Lets the engine run on to the next count at which anyone has something to do.
+  void proceed(const Flight& flight) const {
+    const Tokens generated = flight.attempt.generated;
+    Tokens mark = std::min(flight.length, flight.held);
+    if (generated < flight.first_visible) mark = std::min(mark, flight.first_visible);
+    if (flight.plan.ticket.output_visible)
+      mark = std::min(mark, next_multiple(generated, output_between_notes));
+    if (const auto read = flight.sender->habits.reads_at_a_time) {
+      mark = std::min(mark, next_multiple(generated, *read));
+    }
+    flight.replica->engine->proceed(flight.job, mark, now_);
+  }
+
+  void stop_engine(Flight& flight) const {
+    flight.attempt.generated = flight.replica->engine->drop(flight.job, now_);
+    flight.replica->result.output += flight.attempt.generated;
+  }
+
+  static TokenUsage usage_of(const Flight& flight) {
+    TokenUsage usage = flight.request->usage;
+    usage.output = flight.attempt.generated;
+    return usage;
+  }
+
+  void cut(Flight& flight, Outcome outcome, std::uint32_t cause) {
+    stop_engine(flight);
+    Attempt& attempt = flight.attempt;
+    attempt.cause = cause;
+    attempt.shortened = false;
+    const bool stream = flight.request->stream;
+    const Tokens hidden = stream ? flight.first_visible - Tokens{1} : attempt.generated;
+    Observed observed{.ending = stream ? Ending::cut : Ending::unknown,
+                      .output_seen = std::clamp(attempt.generated - hidden, Tokens{}, attempt.generated),
+                      .since_sent = now_ - attempt.arrived - attempt.waited,
+                      .since_drained = now_ - flight.unread_since.value_or(now_),
+                      .engine_cancels = cancels_on_disconnect(flight.plan.model->upstream->kind)};
+    // With no gateway to make an estimate, the bill is for what the engine did.
+    if (!gate_.is_policy()) observed.reported = attempt.generated.n > 0 ? usage_of(flight) : TokenUsage{};
+    settle(flight, observed, outcome);
+  }
+
+  void settle(Flight& flight, const Observed& observed, Outcome outcome) {
+    const auto& [ticket, model] = flight.plan;
+    const Charge charge = charge_for(observed, ticket.bound, model->terms);
+    flight.attempt.cost = charge.cost;
+    scheduler_.settle(ticket.id, measure(charge.usage, charge.cost, ticket.weights), now_, decided_);
+    end(flight, outcome);
+  }
+
+  void end(Flight& flight, Outcome outcome, std::optional<Duration> retry_after = {}) {
+    Attempt& attempt = flight.attempt;
+    attempt.outcome = outcome;
+    attempt.duration = now_ - attempt.arrived;
+    if (!attempt.admitted) attempt.waited = attempt.duration;
+
+    const Habits& habits = flight.sender->habits;
+    const bool retries =
+        flight.retries_left > 0 && (outcome == Outcome::refused || outcome == Outcome::client_left);
+    if (retries) {
+      ++retries_to_come_;
+      set_timer(Timer::Kind::retry, flight,
+                habits.obeys_retry_after ? retry_after.value_or(habits.retry_delay) : habits.retry_delay);
+    }
+    recorder_.add(attempt, !retries);
+    flights_.erase(HoldId{flight.plan.ticket.id});
+  }
+
+  const Trace& trace_;
+  const Gate& gate_;
+  std::vector<Replica> fleet_;
+  absl::flat_hash_map<const Upstream*, std::size_t> first_replica_;
+  std::vector<std::size_t> watched_;  // The replicas that have a `metrics_url`.
+  Recorder recorder_;
+
+  absl::node_hash_map<HoldId, Flight> flights_;  // The scheduler points at their tickets.
+  Book book_;
+  Scheduler scheduler_{book_};
+  Decisions decided_;
+  std::vector<Progress> reached_;
+
+  Time now_;
+  Time next_poll_;
+  std::uint32_t next_request_ = 0;
+  std::uint64_t holds_issued_ = 0;
+  std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
+  std::uint64_t timers_set_ = 0;
+  std::size_t retries_to_come_ = 0;
+};
+
+}  // namespace
+
+Run play(const Trace& trace, const Gate& gate, std::vector<Replica> fleet, const ProgressSink& progress) {
+  return Player{trace, gate, std::move(fleet), progress}.play();
+}
+
+}  // namespace tokenweir::sim

@@ -1,0 +1,59 @@
+// A workload: who asks for what, and when. Plain values.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/time.hpp"
+#include "core/usage.hpp"
+
+namespace tokenweir::sim {
+
+// A trace whose times count from its own start begins here: a Monday, and the first of a month.
+inline constexpr Time trace_origin{std::chrono::sys_days{std::chrono::year{2024} / 1 / 1}};
+
+// A run keeps every request in memory.
+inline constexpr std::size_t max_requests = 20'000'000;
+
+// How a client behaves. By default it waits for ever, never retries and reads at once.
+struct Habits {
+  std::optional<Duration> patience;  // It hangs up if no token has come by then.
+  int retries = 0;                   // After a refusal or a hang-up.
+  Duration retry_delay{};
+  bool obeys_retry_after = false;
+  std::optional<Tokens> reads_at_a_time;  // After each so many tokens it stops reading for `read_pause`.
+  Duration read_pause{};
+};
+
+// What many requests have in common. A name is empty if the trace doesn't give it.
+struct Sender {
+  std::string tenant;
+  std::string key;
+  std::string user;
+  std::string ip;
+  std::string model;
+  Habits habits;
+};
+
+struct Request {
+  Time time;
+  TokenUsage usage;                  // Its output is what the model would write if nothing stopped it.
+  std::optional<Tokens> max_tokens;  // The client's cap, for each choice.
+  std::uint32_t sender = 0;
+  std::uint16_t choices = 1;  // 0 if it generates nothing.
+  bool stream = true;
+};
+
+struct Trace {
+  std::string name;
+  std::string format;
+  std::vector<Sender> senders;
+  std::vector<Request> requests;   // In the order of time.
+  std::vector<std::string> notes;  // Whatever was assumed or left out.
+
+  // Requests of one moment keep their order.
+  void sort_by_time();
+};
+
+}  // namespace tokenweir::sim
