@@ -94,6 +94,37 @@ TEST_P(LedgerContract, ACallerWithNoRequestCreditIsRefusedEarly) {
   EXPECT_FALSE(ledger.check_credit(requests.claims()));
 }
 
+TEST_P(LedgerContract, AWaiterIsGrantedWhenRoomReturnsAndOneThatLeftIsNot) {
+  requests.limit({at_once(1)});
+  const Ticket& running = requests.costing(0);
+  const Ticket& leaving = requests.costing(0, 1min);
+  ASSERT_EQ(reserve(ledger, running), "granted");
+  ASSERT_FALSE(ledger.reserve(leaving, [](const Verdict&) { ADD_FAILURE() << "it had left"; }));
+  auto staying = ask(ledger, requests.costing(0, 1min));
+  EXPECT_EQ(ledger.live_state().tenants.at(0).waiting, 2);
+
+  ledger.release(leaving.id);
+  settle(ledger, running, 0);
+  EXPECT_EQ(outcome_of(staying.get()), "granted");
+}
+
+TEST_P(LedgerContract, AWaiterIsWokenByARefill) {
+  requests.limit({per_hour(Meter::input_tokens, 10)});
+  spend(ledger, requests.costing(0), 0);
+  auto waiter = ask(ledger, requests.costing(0, 2h));
+  now = noon + 1h;
+  EXPECT_EQ(outcome_of(waiter.get()), "granted");
+}
+
+TEST_P(LedgerContract, AWaiterIsRefusedAtItsDeadline) {
+  requests.limit({at_once(1)});
+  ASSERT_EQ(reserve(ledger, requests.costing(0)), "granted");
+  auto waiter = ask(ledger, requests.costing(0, 10ms));
+  ASSERT_EQ(ledger.live_state().tenants.at(0).waiting, 1);
+  now = noon + 1s;
+  EXPECT_EQ(outcome_of(waiter.get()), "rate_limit_exceeded");
+}
+
 TEST_P(LedgerContract, ManyThreadsNeverPassACap) {
   constexpr int threads = 4;
   constexpr int each = 100;

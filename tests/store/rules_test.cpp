@@ -290,6 +290,28 @@ TEST_F(WriteAhead, AFrozenDiskStopsAdmissionBeforeMemoryGrows) {
   EXPECT_TRUE(state.healthy());
 }
 
+TEST_F(WriteAhead, AGrantOutOfTheQueueWaitsForItsMarkToo) {
+  requests.limit({at_once(1)}, Scope::key, "main");
+  const Ticket& first = running(100);
+  const Ticket& queued = requests.costing(5000, 1min);
+  submit(queued);
+  finish(first, 100);
+  EXPECT_EQ(outcome(queued), "waits");
+  flush();
+  EXPECT_EQ(outcome(queued), "granted");
+}
+
+TEST_F(WriteAhead, NothingLeavesTheQueueToRunWhileTheDiskFails) {
+  requests.limit({at_once(1)}, Scope::key, "main");
+  const Ticket& first = running(100);
+  const std::array queued{&requests.costing(1, 1min), &requests.costing(1, 1min)};
+  for (const Ticket* ticket : queued) ASSERT_EQ(submit(*ticket), "waits");
+  flush(false);
+  finish(first, 100);
+  for (const Ticket* ticket : queued) EXPECT_EQ(outcome(*ticket), "store_unavailable");
+  EXPECT_THAT(state.live_state().tenants, IsEmpty());
+}
+
 TEST_F(WriteAhead, AStopRefusesThoseWhoWait) {
   const Ticket& ticket = requests.costing(5000);
   submit(ticket);
