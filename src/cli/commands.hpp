@@ -10,6 +10,7 @@ namespace tokenweir::cli {
 // Returns the exit status. An exception's message is printed, and gives status 1.
 using Action = std::function<int()>;
 
+Action declare_calibrate(Options& options);
 Action declare_check(Options& options);
 Action declare_fake_engine(Options& options);
 Action declare_init(Options& options);

@@ -57,6 +57,7 @@ const std::vector<Command>& commands() {
       {"serve", "Run the gateway", declare_serve},
       {"demo", "Show the gateway at work in front of a fake engine", declare_demo},
       {"usage", "Report what was used and spent", declare_usage},
+      {"calibrate", "Measure a live upstream, and print settings that suit it", declare_calibrate},
       {"tokens", "Count the tokens in a file or in standard input", declare_tokens},
       {"simulate", "Try a policy on a trace or a scenario, in virtual time", declare_simulate},
       {"fake-engine", "Serve a fake OpenAI-compatible engine, which runs no model", declare_fake_engine},

@@ -1,0 +1,155 @@
+#include <cstdio>
+#include <memory>
+#include <random>
+#include <stdexcept>
+
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "cli/config_file.hpp"
+#include "config/values.hpp"
+#include "core/names.hpp"
+#include "core/text.hpp"
+#include "probe/live_sender.hpp"
+#include "probe/printout.hpp"
+
+namespace tokenweir::cli {
+namespace {
+
+struct Arguments {
+  std::string config;
+  std::string model;
+  std::string url;
+  std::string key_variable;
+  std::string kind;
+  std::string budget = std::to_string(probe::Terms{}.budget.n);
+  std::int64_t max_concurrency = probe::Terms{}.max_concurrency;
+  bool json = false;
+};
+
+void require(bool holds, const std::string& complaint) {
+  if (!holds) throw std::runtime_error{complaint};
+}
+
+void say(const std::string& line) { fmt::print(stderr, "{}\n", line); }
+
+Tokens budget_of(const Arguments& arguments) {
+  const auto count = config::parse_count(arguments.budget).value;
+  require(count >= probe::least_budget.n,
+          fmt::format("--budget must be a number of tokens, such as 50k, and at least {}",
+                      probe::least_budget.n));
+  return Tokens{*count};
+}
+
+Upstream upstream_of(const Arguments& arguments) {
+  const auto url = Url::parse(arguments.url);
+  require(url.has_value(),
+          "--url must be an http:// or https:// URL with no user, password, query or fragment, such as "
+          "http://127.0.0.1:8000/v1");
+  Upstream upstream{.name = "engine", .replicas = {{*url}}};
+  if (config::folded(url->host) == "api.openai.com") upstream.kind = UpstreamKind::openai;
+  if (!arguments.kind.empty()) {
+    const auto kind = named_in<UpstreamKind>(upstream_kind_names, arguments.kind);
+    require(kind.has_value(), "--kind must be openai, vllm, sglang, llama.cpp, ollama or compatible");
+    upstream.kind = *kind;
+  }
+  upstream.output_cap_field = upstream.kind == UpstreamKind::openai ? "max_completion_tokens" : "max_tokens";
+  if (!arguments.key_variable.empty()) {
+    upstream.api_key = process_environment(arguments.key_variable).value_or("");
+    // It is not repeated, in case it is the key itself.
+    require(!upstream.api_key.empty(), "--api-key-env must name an environment variable that is set");
+  }
+  return upstream;
+}
+
+const Model& chosen_model(const Policy& policy, const std::string& name) {
+  const Model* only = policy.models.size() == 1 ? &policy.models.front() : nullptr;
+  if (const Model* model = name.empty() ? only : policy.find_model(name)) return *model;
+  std::string names;
+  for (const Model& model : policy.models) names += (names.empty() ? "" : ", ") + model.name;
+  throw std::runtime_error{"--model must name one of the configuration's models: " + names};
+}
+
+probe::Terms terms_of(const Arguments& arguments, const probe::Subject& subject,
+                      const probe::Ceilings& ceilings) {
+  probe::Terms terms{.budget = budget_of(arguments),
+                     .max_concurrency = arguments.max_concurrency,
+                     .slots = ceilings.slots,
+                     .seed = std::random_device{}()};
+  for (const auto window : {subject.model->terms.context_window, ceilings.context_window(subject.name)}) {
+    if (window) terms.context_window = std::min(*window, terms.context_window.value_or(*window));
+  }
+  if (terms.context_window && ceilings.kv_tokens) {
+    terms.context_window = std::min(terms.context_window, ceilings.kv_tokens);
+  }
+  return terms;
+}
+
+int measure(const Arguments& arguments, probe::Subject subject) {
+  const Model& model = *subject.model;
+  const Tokens budget = budget_of(arguments);
+  require(!subject.name.ends_with('*'), "--model must be a whole name, not a pattern");
+  const probe::Target target{*model.upstream, 0};
+  const std::string url = target.replica().url.text();
+  const Prices& prices = model.terms.prices;
+  say(fmt::format(
+      "Measuring {} at {} with at most {} tokens{}.", printable(subject.name), url, budget.n,
+      probe::cost_clause(model, std::max(prices.worst_cost(budget, {}), prices.worst_cost({}, budget)))));
+
+  const probe::Survey survey = probe::take_survey(target);
+  require(survey.fatal_fault.empty(), survey.fatal_fault);
+  subject.kind = model.upstream->kind;
+  if (!subject.is_configured && arguments.kind.empty())
+    subject.kind = survey.ceilings.kind.value_or(subject.kind);
+
+  probe::LiveSender sender{target, subject.kind, subject.name};
+  const probe::Calibration calibration = probe::calibrate(
+      terms_of(arguments, subject, survey.ceilings), [&](auto trials) { return sender.send(trials); }, say);
+  say(probe::spending_text(model, budget, calibration));
+  const bool failed = calibration.stop == probe::Stop::error;
+  if (calibration.fastest_output) {
+    const auto write = arguments.json ? probe::as_json : probe::as_yaml;
+    fmt::print("{}", write(subject, budget, calibration, probe::advise(subject, survey, calibration)));
+    require(std::fflush(stdout) == 0, "can't write to standard output");
+  }
+  require(!failed, fmt::format("POST {}/chat/completions: {}", url, calibration.fault));
+  require(calibration.fastest_output.has_value(),
+          "the budget ran out before output was timed; raise --budget");
+  return 0;
+}
+
+int calibrate(const Arguments& arguments) {
+  if (!arguments.url.empty()) {
+    require(arguments.config.empty(), "give either --config or --url, not both");
+    require(!arguments.model.empty(), "--url needs --model");
+    const Upstream upstream = upstream_of(arguments);
+    const Model model{.name = arguments.model, .upstream = &upstream};
+    return measure(arguments, {.model = &model, .name = model.name, .key_variable = arguments.key_variable});
+  }
+  require(arguments.kind.empty() && arguments.key_variable.empty(), "--kind and --api-key-env need --url");
+  const LoadedConfig loaded =
+      load_or_throw(arguments.config.empty() ? default_config_path : arguments.config);
+  const Model& model = chosen_model(*loaded.policy, arguments.model);
+  const std::string& asked_for = arguments.model.empty() ? model.name : arguments.model;
+  return measure(arguments, {.model = &model,
+                             .name = model.upstream_model.empty() ? asked_for : model.upstream_model,
+                             .is_configured = true});
+}
+
+}  // namespace
+
+Action declare_calibrate(Options& options) {
+  const auto chosen = std::make_shared<Arguments>();
+  options.text("-c,--config", chosen->config, "The configuration file; tokenweir.yaml unless --url is given");
+  options.text("--model", chosen->model, "The model to measure, unless the configuration has only one");
+  options.text("--url", chosen->url, "An upstream's base URL, in place of a configuration");
+  options.text("--api-key-env", chosen->key_variable,
+               "With --url: the environment variable that holds its key");
+  options.text("--kind", chosen->kind, "With --url: its kind, if it doesn't say");
+  options.text("--budget", chosen->budget, "The most tokens to use, input and output together");
+  options.integer("--max-concurrency", chosen->max_concurrency, 1, 1000, "The most requests to send at once");
+  options.flag("--json", chosen->json, "Print JSON in place of YAML");
+  return [chosen] { return calibrate(*chosen); };
+}
+
+}  // namespace tokenweir::cli

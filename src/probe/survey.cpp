@@ -1,0 +1,84 @@
+#include "probe/survey.hpp"
+
+#include <fmt/core.h>
+
+#include "net/whole_fetch.hpp"
+#include "probe/target.hpp"
+
+namespace tokenweir::probe {
+namespace {
+
+struct Reply {
+  int status = 0;
+  std::string body;
+  std::string fault;  // Empty if the status is 200.
+};
+
+Reply get(const Target& target, const Url& url) {
+  const Duration patience = std::min<Duration>(target.upstream().timeouts.first_byte, 15s);
+  net::WholeAnswer answer = net::fetch_and_wait(target.request("GET", url, ""), patience, mebibytes(16));
+  if (answer.status == 200) return {answer.status, std::move(answer.body)};
+  const std::string why = answer.status == 0 ? answer.error : target.complaint(answer.status, answer.body);
+  return {.status = answer.status, .fault = fmt::format("GET {}: {}", url.text(), why)};
+}
+
+// Engines keep their own routes beside /v1, not under it.
+Url beside_api(Url url, std::string_view route) {
+  if (constexpr std::string_view version = "/v1"; url.path.ends_with(version)) {
+    url.path.resize(url.path.size() - version.size());
+  }
+  url.path += route;
+  return url;
+}
+
+void ask_for_models(const Target& target, Survey& survey) {
+  Url url = target.replica().url;
+  url.path += "/models";
+  const Reply reply = get(target, url);
+  // A key that may generate but not list models gets 403.
+  if (reply.status == 0 || reply.status == 401) {
+    survey.fatal_fault = reply.fault;
+    return;
+  }
+  read_model_list(reply.body, survey.ceilings);
+  if (survey.ceilings.models) return;
+  survey.models_fault = reply.fault.empty()
+                            ? fmt::format("GET {}: the answer is not a list of models", url.text())
+                            : reply.fault;
+}
+
+void ask_for_props(const Target& target, Survey& survey) {
+  const Url url = beside_api(target.replica().url, "/props");
+  const Reply reply = get(target, url);
+  read_llama_props(reply.body, survey.ceilings);
+  if (survey.ceilings.slots) return;
+  // Some releases of llama.cpp list their models to anyone, so this is the first test of the key.
+  (reply.status == 401 ? survey.fatal_fault : survey.props_fault) =
+      reply.fault.empty() ? fmt::format("GET {}: the answer has no total_slots", url.text()) : reply.fault;
+}
+
+void ask_for_metrics(const Target& target, Survey& survey) {
+  survey.metrics_url = target.replica().metrics_url.value_or(beside_api(target.replica().url, "/metrics"));
+  const Reply reply = get(target, *survey.metrics_url);
+  read_metrics(reply.body, survey.ceilings);
+  if (survey.ceilings.exports_load) return;
+  survey.metrics_fault = reply.fault.empty() ? fmt::format("GET {}: no metric of vLLM, SGLang or llama.cpp",
+                                                           survey.metrics_url->text())
+                                             : reply.fault;
+}
+
+}  // namespace
+
+Survey take_survey(const Target& target) {
+  Survey survey;
+  ask_for_models(target, survey);
+  const UpstreamKind kind = target.upstream().kind;
+  const bool is_llama = kind == UpstreamKind::llama_cpp || survey.ceilings.kind == UpstreamKind::llama_cpp;
+  if (survey.fatal_fault.empty() && is_llama) ask_for_props(target, survey);
+  if (survey.fatal_fault.empty() && kind != UpstreamKind::openai && kind != UpstreamKind::ollama) {
+    ask_for_metrics(target, survey);
+  }
+  return survey;
+}
+
+}  // namespace tokenweir::probe
