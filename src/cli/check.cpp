@@ -7,6 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
 #include "config/describe.hpp"
+#include "probe/compare.hpp"
 
 namespace tokenweir::cli {
 namespace {
@@ -14,6 +15,7 @@ namespace {
 struct CheckOptions {
   std::string config = default_config_path;
   bool json = false;
+  bool probe = false;
 };
 
 std::string counted(std::size_t count, std::string_view noun) {
@@ -23,6 +25,7 @@ std::string counted(std::size_t count, std::string_view noun) {
 int check(const CheckOptions& options) {
   const LoadedConfig loaded = load_or_throw(options.config);
   const Policy& policy = *loaded.policy;
+  if (options.probe) probe::probe_upstreams(policy, options.config);
   if (options.json) {
     fmt::print("{}", describe_policy(policy));
   } else {
@@ -40,6 +43,7 @@ Action declare_check(Options& options) {
   auto chosen = std::make_shared<CheckOptions>();
   options.text("-c,--config", chosen->config, "The configuration file");
   options.flag("--json", chosen->json, "Print the resolved configuration, with secrets hidden");
+  options.flag("--probe", chosen->probe, "Ask each upstream for its real ceilings; it spends no tokens");
   return [chosen] { return check(*chosen); };
 }
 
