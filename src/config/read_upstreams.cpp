@@ -47,13 +47,15 @@ void read_kv(const Field& map, CapacitySettings& settings) {
 CapacitySettings read_capacity(const Field& map, const Field& lane, CapacitySettings settings) {
   constexpr std::int64_t most_slots = 100'000'000;
   Capacity& capacity = settings.capacity;
-  if (map["concurrency"]) settings.names_slots = true;
-  assign(capacity.slots, map["concurrency"].count(1, most_slots));
+  if (const Field slots = map["concurrency"]) {
+    settings.names_slots = true;
+    capacity.slots = slots.count(1, most_slots);
+  }
   read_kv(map, settings);
   assign(capacity.headroom, map["headroom"].parse(parse_percentage));
   if (capacity.headroom == Ratio{})
     map["headroom"].reject("leaves no room for other work; it must be below 100%");
-  assign(settings.metrics_url, read_url(map["metrics_url"]));
+  if (const Field url = map["metrics_url"]) settings.metrics_url = read_url(url);
   if (!capacity.long_context) {
     lane.error("needs long_context in the upstream's own capacity, which says what is long");
     return settings;

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 #include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/node/node.h>  // Or clang-tidy takes the parser's declaration of Node for one of ours.
 #include <yaml-cpp/parser.h>
 
 #include "config/source_text.hpp"
