@@ -147,3 +147,19 @@ def test_no_secret_prompt_or_answer_is_kept_anywhere(rig: Rig, engine: Engine):
     for content in (*stored, *shown, *errors, gateway.process.output().encode()):
         assert b"confidential" not in content
         assert b"fake answer" not in content
+
+
+def test_an_export_tells_whom_another_policy_would_have_refused(rig: Rig, engine: Engine, used: Gateway):
+    exported = used.records(5)
+    trace = rig.folder / "usage.jsonl"
+    trace.write_text(run("usage", "--config", used.file, "--export").stdout)
+    assert [json.loads(line) for line in trace.read_text().splitlines()] == exported
+
+    stricter = policy(
+        engine.url, models={"b": {}}, acme={"limits": {"requests": "1/day"}}, tenants={"other": {}}
+    )
+    report = json.loads(
+        run("simulate", "--config", rig.config_file(stricter), "--trace", trace, "--json").stdout
+    )
+    admitted = {tenant["tenant"]: tenant["admitted"] for tenant in report["runs"][0]["tenants"]}
+    assert admitted == {"acme": 1, "other": 1}
