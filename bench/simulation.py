@@ -98,6 +98,9 @@ def quiet_tenant(simulator: Simulator) -> Iterator[Row]:
                 "",
                 None,
             )
+            later = simulator.trace([each for each in quiet if each[0] >= 15] + flood(slots, flooders))
+            settled = quiet_p99(simulator.runs(later, capacity=capacity)[0])
+            yield Row("  less the flood's first 15 s", f"{settled:.0f} ms, {settled / alone:.2f}x", "", None)
 
 
 def headroom_cost(simulator: Simulator) -> Iterator[Row]:
@@ -177,8 +180,8 @@ def mean_service_difference(records: list[Json], requests: list[Request]) -> flo
 
 
 def arena(simulator: Simulator, trace: Path) -> Iterator[Row]:
-    # Near the paper's Llama-2-7B on an A10G, which had a pool of 10,000 tokens.
-    speeds = ("--prefill-rate", "4000", "--step-ms", "34", "--sequence-ms", "0.2", "--context-ms", "1.5")
+    # Near the paper's Llama-2-7B on an A10G, which served 777 tokens a second from a pool of 10,000.
+    speeds = ("--prefill-rate", "5000", "--step-ms", "23", "--sequence-ms", "0.1", "--context-ms", "0.8")
     header, *lines = trace.read_text().splitlines()
     requests = [(float(at), who, int(a), int(b)) for at, who, a, b in (line.split(",") for line in lines)]
     # As users of one tenant, the clients are served in the order in which they came.
@@ -266,6 +269,7 @@ def public_traces(simulator: Simulator, traces: Path | None) -> Iterator[Row]:
 
     for name, file, pool, speeds in (
         ("Azure", AZURE, 131_072, ()),
+        ("Azure", AZURE, 32_768, ()),
         ("Mooncake", MOONCAKE, 327_680, ("--prefill-rate", "100000", "--chunk-tokens", "8192")),
     ):
         if traces and (traces / file).is_file():
