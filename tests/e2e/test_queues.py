@@ -241,12 +241,10 @@ def test_work_is_held_back_while_the_engine_reports_pressure(rig: Rig, bypass):
 
 
 def test_stale_metrics_fall_back_to_the_static_limit(rig: Rig, engine: Engine):
-    metrics = rig.mock(
-        lambda exchange: exchange.respond(b"sglang:num_queue_reqs 50\nsglang:token_usage 0.99\n")
-    )
+    metrics = rig.mock(lambda exchange: exchange.respond(b"sglang:num_queue_reqs 0\n"))
     gateway = rig.gateway(engine, upstream={"capacity": {"concurrency": 8, "metrics_url": metrics.url}})
-    gateway.chat_until(200, stream=True)
-    gateway.begin(fake={"stall_after": 0})
+    gateway.stall()
+    metrics.script = lambda exchange: exchange.respond(b"sglang:num_queue_reqs 50\n")
     gateway.chat_until(503)
     metrics.script = lambda exchange: exchange.respond(b"", 500)
     gateway.chat_until(200)

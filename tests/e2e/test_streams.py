@@ -158,7 +158,7 @@ def test_a_cancelled_stream_gives_its_slot_back(rig: Rig, engine: Engine):
     for turn in range(50):
         gateway.stall().close()
         engine.wait_for(cancelled=turn + 1)
-        wait_until(lambda: gateway.counter("concurrency")["held"] == 0, "the slot is free")
+        gateway.usage_at_rest()
         gateway.chat().ok()
     gateway.usage_at_rest(requests=100, refused=0)
 
