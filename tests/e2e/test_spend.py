@@ -184,7 +184,7 @@ def test_only_an_explicit_zero_is_free(rig: Rig, engine: Engine):
     assert "price" in run("serve", "--config", unpriced, status=1).stderr
     gateway = rig.gateway(engine, acme=acme, model={"price": {"input": 0, "output": 0}})
     gateway.chat().ok()
-    assert spent(gateway) == 0
+    assert micro_usd(gateway.record()["cost_usd"]) == 0
 
 
 def test_a_clean_restart_keeps_exact_spend_and_bucket_levels(rig: Rig, engine: Engine):
