@@ -1,0 +1,40 @@
+"""Runs the benchmarks and prints each figure beside its target. Run it on an otherwise idle machine."""
+
+import argparse
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from bench import counting, flood, proxy, simulation
+from bench.report import Row, print_rows
+
+
+def main() -> int:
+    benchmarks: dict[str, Callable[[], list[Row]]] = {
+        "proxy": proxy.run,
+        "counting": counting.run,
+        "flood": flood.run,
+        "simulation": lambda: simulation.run(arguments.traces),
+    }
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument(
+        "names", nargs="*", metavar="NAME", help=f"any of {', '.join(benchmarks)}; default all"
+    )
+    parser.add_argument(
+        "--traces", type=Path, metavar="FOLDER", help="the public traces; see docs/simulate.md"
+    )
+    arguments = parser.parse_args()
+    if unknown := set(arguments.names) - set(benchmarks):
+        parser.error(f"there is no benchmark named {min(unknown)}")
+
+    missed = 0
+    for name in arguments.names or benchmarks:
+        print(f"\n{name}", flush=True)
+        rows = benchmarks[name]()
+        print_rows(rows)
+        missed += sum(row.met is False for row in rows)
+    return 1 if missed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
