@@ -38,7 +38,8 @@ Answer records(const std::filesystem::path& data_dir, const Parameters& paramete
   for (const auto& [name, value] : parameters) {
     const std::int64_t number = parse_digits<std::int64_t>(value).value_or(-1);
     if (name == "after") {
-      if ((after = number) < 0) return bad_parameter(name, "`after` must be the `next` of an earlier page");
+      after = number;
+      if (after < 0) return bad_parameter(name, "`after` must be the `next` of an earlier page");
     } else if (name == "limit") {
       room = number;
       if (room < 1 || room > largest_page)

@@ -17,7 +17,11 @@ namespace tokenweir::cli {
 namespace {
 
 constexpr std::string_view policy_text = R"(models:
-  fake-model: {upstream: fake, tokenizer: o200k_base, price: {input: 2.50, output: 10}}
+  fake-model:
+    upstream: fake
+    tokenizer: o200k_base
+    max_output_rate: 1000/s
+    price: {input: 2.50, output: 10}
 tiers:
   trial:
     max_input_tokens: 16000

@@ -13,7 +13,8 @@ void BufferLease::add_locked(Bytes change) {
   size_ += change;
   budget_.used_ += change;
   const auto tenant = budget_.by_tenant_.try_emplace(tenant_).first;
-  if ((tenant->second += change) == Bytes{0}) budget_.by_tenant_.erase(tenant);
+  tenant->second += change;
+  if (tenant->second == Bytes{0}) budget_.by_tenant_.erase(tenant);
 }
 
 std::optional<Refusal> BufferLease::grow(Bytes more) {
