@@ -20,8 +20,8 @@ bool is_current(const Counter& counter, const Limit& limit, Time now) {
 
 auto gravity(const Lack& lack) {
   const bool incurable = lack.obstacle >= Obstacle::spent && !lack.wait;
-  return std::tuple{lack.obstacle == Obstacle::too_large, incurable, lack.obstacle == Obstacle::spent,
-                    lack.wait.value_or(Duration{})};
+  return std::tuple{lack.obstacle == Obstacle::too_large, incurable, lack.wait.value_or(Duration{}),
+                    lack.obstacle == Obstacle::spent};
 }
 
 }  // namespace

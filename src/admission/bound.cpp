@@ -32,8 +32,11 @@ Tokens room_for_output(Tokens window, const InputSize& prompt) {
   return std::max(window - likely_most, Tokens{divide_up(left.n, 2)});
 }
 
-// The largest cap at which the output alone takes no more than a quarter of any enforced limit.
-Tokens modest_cap(const Claims& claims, const ModelTerms& model, std::int64_t sequences) {
+// The largest cap at which the output takes no more than a quarter of any enforced limit, nor more than half
+// of what the input leaves of it.
+Tokens modest_cap(const Claims& claims, const ModelTerms& model, const Bound& bound) {
+  const Quantities of_input = measure({.input = bound.input.best},
+                                      model.prices.worst_cost(bound.input.upper, Tokens{0}), model.weights);
   constexpr Tokens sample{1'000'000};
   const Quantities per_sample =
       measure({.output = sample}, model.prices.worst_cost(Tokens{0}, sample), model.weights);
@@ -42,17 +45,19 @@ Tokens modest_cap(const Claims& claims, const ModelTerms& model, std::int64_t se
     for (const Limit& limit : claim.set->limits) {
       const bool grows_with_output = counts_tokens(limit.meter) || limit.meter == Meter::spend;
       if (limit.shadow || !grows_with_output || per_sample[limit.meter] == 0) continue;
-      const Wide quarter = Wide{limit.capacity} * sample.n / 4 / per_sample[limit.meter];
-      cap = std::min(cap, Tokens{saturate(quarter / sequences)});
+      const Wide left = Wide{limit.capacity} - of_input[limit.meter];
+      const Wide quarters = left > 0 ? std::min<Wide>(limit.capacity, 2 * left) : limit.capacity;
+      cap = std::min(cap,
+                     Tokens{saturate(quarters * sample.n / 4 / per_sample[limit.meter] / bound.sequences)});
     }
   }
   return std::max(cap, Tokens{1});
 }
 
-Tokens output_cap(const Ask& ask, const ModelTerms& model, const RequestRules& rules, const Claims& claims) {
+Tokens output_cap(const Ask& ask, const ModelTerms& model, const RequestRules& rules, const Claims& claims,
+                  const Bound& bound) {
   Tokens cap = std::min(rules.max_output_tokens, model.max_output_tokens.value_or(no_limit));
-  cap =
-      std::min(cap, ask.output_cap ? *ask.output_cap : modest_cap(claims, model, ask.choices * ask.prompts));
+  cap = std::min(cap, ask.output_cap ? *ask.output_cap : modest_cap(claims, model, bound));
   if (!model.context_window) return cap;
   const bool clients_own_fits =
       cap == ask.output_cap && cap <= *model.context_window - ask.longest_prompt.best;
@@ -83,10 +88,11 @@ std::variant<Bound, Refusal> bound_request(const Ask& ask, const ModelTerms& mod
   }
 
   Bound bound{.input = ask.input, .sequences = ask.choices * ask.prompts};
-  if (model.context_window)
+  if (model.context_window) {
     bound.input.upper = std::min(bound.input.upper, *model.context_window * ask.prompts);
+  }
   bound.input.best = std::min(bound.input.best, bound.input.upper);
-  if (bound.sequences > 0) bound.output_cap = output_cap(ask, model, rules, claims);
+  if (bound.sequences > 0) bound.output_cap = output_cap(ask, model, rules, claims, bound);
   bound.money = model.prices.worst_cost(bound.input.upper, bound.output_ceiling());
   return bound;
 }

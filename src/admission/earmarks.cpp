@@ -132,10 +132,11 @@ Duration Earmarks::until_filled(const Counter& bucket, std::size_t place) const 
          at_half_rate(bucket, in_halves(bucket, sum_before(place + 1)) - pot_);
 }
 
-void Earmarks::mark_waiter(const Counter& bucket, const Want& want) {
-  if (const auto place = mark(bucket, want, true)) {
-    marks_[*place].lapses = updated_ + until_filled(bucket, *place) + grace;
-  }
+bool Earmarks::mark_waiter(const Counter& bucket, const Want& want) {
+  const bool is_new = !has(want);
+  const auto place = mark(bucket, want, true);
+  if (place) marks_[*place].lapses = updated_ + until_filled(bucket, *place) + grace;
+  return place && is_new;
 }
 
 Duration Earmarks::mark_refused(const Counter& bucket, const Want& want, Duration wait) {

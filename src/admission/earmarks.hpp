@@ -41,8 +41,8 @@ class Earmarks {
                                    const Backlog& backlog) const;
   Time next_lapse() const;
 
-  // Earmarks for a request that waits.
-  void mark_waiter(const Counter& bucket, const Want& want);
+  // Earmarks for a request that waits. True if the earmark is new, and so may have replaced another.
+  bool mark_waiter(const Counter& bucket, const Want& want);
   // Earmarks for a request that is refused, and returns when it should come back: after `wait` or, while
   // smaller requests compete for the bucket, when its half of the refill is sure to be enough.
   Duration mark_refused(const Counter& bucket, const Want& want, Duration wait);

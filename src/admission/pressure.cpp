@@ -3,7 +3,8 @@
 namespace tokenweir::admit {
 namespace {
 
-constexpr double high_kv_use = 0.9;
+constexpr double high_kv_use = 0.9;    // From here on we start no more than we end,
+constexpr double grave_kv_use = 0.95;  // and from here on fewer.
 // With no static limit, a burst would land in the engine's own queue before any report could show it.
 constexpr std::int64_t first_allowance = 32;
 
@@ -22,7 +23,8 @@ void Pressure::observe(const EngineReport& report, const Capacity& capacity, std
   const double kv_use = report.kv_use > 0.0 ? std::min(*report.kv_use, 1.0) : 0.0;
 
   if (queued > 0 || preempted || kv_use >= high_kv_use) {
-    const std::int64_t excess = std::max({queued, preempted ? divide_up(running, 4) : 0, std::int64_t{0}});
+    const std::int64_t excess = std::max(
+        {queued, preempted ? divide_up(running, 4) : 0, kv_use >= grave_kv_use ? divide_up(running, 8) : 0});
     allowed_ = std::max<std::int64_t>(1, std::min(allowed_, running - excess));
     step_ = 1;
   } else if (report.waiting.value_or(0) <= 0) {

@@ -71,9 +71,14 @@ Refusal refusal_for(const Request& request, const Hindrances& hindrances, const 
   // One estimate stands for every slot here, so that among them the caller's own, which come first, are
   // named.
   const Duration own_estimate = until_own_hold_ends(*request.tenant);
+  // A slot that the request would have waited for is not why it is refused.
+  const Duration patience = request.ticket->queue.wait;
+  const bool would_wait =
+      patience > Duration{} &&
+      std::ranges::any_of(hindrances, [&](const Hindrance& each) { return each.soonest > patience; });
   const auto with_estimate = [&](const Hindrance& each) {
-    return each.shortage.lack.obstacle == Obstacle::busy ? Lack{Obstacle::busy, own_estimate}
-                                                         : each.shortage.lack;
+    if (each.shortage.lack.obstacle != Obstacle::busy) return each.shortage.lack;
+    return Lack{Obstacle::busy, would_wait && !each.never_waits() ? Duration{} : own_estimate};
   };
   const Hindrance& gravest = *std::ranges::max_element(hindrances, [&](const auto& one, const auto& other) {
     return is_graver(with_estimate(other), with_estimate(one));

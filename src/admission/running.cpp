@@ -105,13 +105,16 @@ void Running::plan_growth(Request& request, Time now) {
   unseen_.emplace(std::pair{request.next_growth, request.arrival}, &request);
 }
 
-void Running::advance(Time now) {
+bool Running::advance(Time now) {
+  bool grew = false;
   while (!unseen_.empty() && unseen_.begin()->first.first <= now) {
     Request& request = *unseen_.extract(unseen_.begin()).mapped();
     const double assumed = pace_of(request) * seconds_in(now - request.started);
     note_output(request, Tokens{static_cast<std::int64_t>(std::min(assumed, double{largest_amount}))});
     plan_growth(request, now);
+    grew = true;
   }
+  return grew;
 }
 
 void Running::finish(Request& request, const Quantities* used, Time now) {

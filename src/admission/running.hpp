@@ -17,8 +17,9 @@ class Running {
 
   Grant start(Request& request, const Placement& placement, Time now);
   std::optional<Shortage> extend(Request& request, Tokens output_total, Time now);
-  // Grows the reservations whose output we can't see, as if it came at the pool's recent pace.
-  void advance(Time now);
+  // Grows the reservations whose output we can't see, as if it came at the pool's recent pace. True if any
+  // grew.
+  bool advance(Time now);
   // A request that was never sent has no `used`, and teaches nothing about the next.
   void finish(Request& request, const Quantities* used, Time now);
 

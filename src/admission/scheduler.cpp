@@ -163,7 +163,7 @@ void Scheduler::State::dispatch(Time now, Decisions& decided) {
 }
 
 void Scheduler::State::catch_up(Time now, Decisions& decided, std::span<Entry* const> charged) {
-  running.advance(now);
+  if (running.advance(now)) room.note_shared_change();
   room.advance(now);
   if (room.is_at_rest()) return;
   while (Request* late = room.due_by(now - Duration{1})) refuse_waiter(*late, now, decided);
@@ -222,7 +222,12 @@ std::optional<Refusal> Scheduler::extend(HoldId id, Tokens output_total, Time no
 }
 
 void Scheduler::note_output(HoldId id, Tokens output_so_far, Time) {
-  if (Request* request = state_->find_running(id)) admit::note_output(*request, output_so_far);
+  Request* request = state_->find_running(id);
+  if (request == nullptr) return;
+  const bool was_owed = request->seat.is_long && request->replica->is_below_share(true);
+  admit::note_output(*request, output_so_far);
+  // Short requests no longer have to yield once the long lane has grown into its share.
+  if (was_owed && !request->replica->is_below_share(true)) state_->room.note_shared_change();
 }
 
 void Scheduler::settle(HoldId id, const Quantities& used, Time now, Decisions& decided) {

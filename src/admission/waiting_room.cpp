@@ -28,7 +28,7 @@ bool is_hopeless(const Request& request, const Hindrances& hindrances, Time now)
   });
 }
 
-// Gives a waiter first call on what stops it, and returns when to look at it again.
+// Gives a waiter first call on what stops it, and returns when to look at it again, which may be now.
 Time block(const Contender& contender, const Hindrances& hindrances, std::vector<Block>& blocks) {
   const Request& request = contender.request;
   const Hindrance& hindrance = narrowest(hindrances);
@@ -39,7 +39,7 @@ Time block(const Contender& contender, const Hindrances& hindrances, std::vector
     made.is_long = request.is_long;
     made.needs_headroom_kv = request.lineup->needs_headroom_kv(need_of(request));
   } else if (Earmarks* earmarks = hindrance.is_first ? earmarks_for(hindrance) : nullptr) {
-    earmarks->mark_waiter(entry->counter, request.want(*entry));
+    if (earmarks->mark_waiter(entry->counter, request.want(*entry))) return entry->counter.updated();
   }
   return hindrance.recheck;
 }
@@ -257,17 +257,22 @@ std::optional<WaitingRoom::Next> WaitingRoom::walk(Time now) {
     if (is_hopeless(request, hindrances, now)) return Next{&request};
     recheck_ = std::min(recheck_, block(contender, hindrances, blocks_));
   }
-  is_settled_ = true;
+  is_settled_ = recheck_ > now;
   return std::nullopt;
 }
 
 std::optional<WaitingRoom::Next> WaitingRoom::next(Time now) {
   for (; !to_review_.empty(); to_review_.pop_front()) {
     TenantState& tenant = *to_review_.front();
-    if (Request* hopeless = review(tenant, now)) return Next{hopeless};
+    do {
+      if (Request* hopeless = review(tenant, now)) return Next{hopeless};
+    } while (tenant.recheck <= now);
     tenant.needs_review = false;
   }
-  return is_settled_ ? std::nullopt : walk(now);
+  while (!is_settled_) {
+    if (auto found = walk(now)) return found;
+  }
+  return std::nullopt;
 }
 
 std::optional<Time> WaitingRoom::next_wake() const {

@@ -1,0 +1,292 @@
+// The fair order between tenants, and what holds under any sequence of operations.
+#include <iostream>
+#include <random>
+
+#include <gmock/gmock.h>
+
+#include "admission/world.hpp"
+
+namespace tokenweir::testing {
+namespace {
+
+// The same on every standard library, unlike std's distributions.
+class Dice {
+ public:
+  explicit Dice(std::uint64_t seed) : engine_{seed} {}
+  std::int64_t roll(std::int64_t least, std::int64_t most) {
+    return least + static_cast<std::int64_t>(engine_() % static_cast<std::uint64_t>(most - least + 1));
+  }
+  bool one_in(std::int64_t count) { return roll(1, count) == 1; }
+
+ private:
+  std::mt19937_64 engine_;
+};
+
+TEST(FairOrder, WeightsHoldOnEveryKindOfSharedLimit) {
+  const LimitSet gauge = shared({concurrency(4)}, Scope::tier);
+  const LimitSet rate = shared({bucket(Meter::weighted_tokens, 4000, Period::s)}, Scope::upstream);
+  struct Scarce {
+    const char* what;
+    Capacity capacity;
+    std::vector<const LimitSet*> limits;
+  };
+  for (const Scarce& scarce : {Scarce{"slots", {.slots = 5}}, Scarce{"KV", {.kv_tokens = Tokens{6000}}},
+                               Scarce{"concurrency", {}, {&gauge}}, Scarce{"a bucket", {}, {&rate}}}) {
+    World world{scarce.capacity};
+    const Job job = Job{.cap = 100, .takes = 1s, .queue = patient}.under(scarce.limits);
+    const std::vector<Job> jobs{job.of("1").sized(50, 50), job.of("2").sized(2000, 200),
+                                job.of("4").sized(600, 100)};
+    for (Job each : jobs) {
+      each.weight = std::stoi(each.tenant);
+      world.keep_sending(10, each);
+    }
+    world.run_for(200s);
+    const double total = world.service("1") + world.service("2") + world.service("4");
+    for (const Job& each : jobs) {
+      const double of_share = world.service(each.tenant) / total * 7 / std::stoi(each.tenant);
+      std::cout << scarce.what << ", weight " << each.tenant << ": " << of_share << " of its share\n";
+      EXPECT_NEAR(of_share, 1, 0.05) << scarce.what;
+    }
+  }
+}
+
+// The bound of docs/fairness.md: over any interval in which two tenants both wait, the service that they
+// were started on, each divided by its weight, differs by at most 2 (L + N E) / (the smaller weight).
+TEST(FairOrder, TheGapBetweenTwoWaitingTenantsIsBounded) {
+  for (std::uint64_t seed = 1; seed <= 8; ++seed) {
+    Dice dice{seed};
+    const std::int64_t at_once = dice.roll(1, 6);
+    const std::int64_t most_input = dice.roll(200, 4000);
+    const std::int64_t most_output = dice.roll(10, 400);
+    const std::array weights{dice.roll(1, 4), dice.roll(1, 4), dice.roll(1, 4)};
+    World world{slots(at_once, Ratio::percent(10))};
+    const auto random_job = [&](int tenant) {
+      return Job{.tenant = std::to_string(tenant),
+                 .weight = weights.at(tenant),
+                 .input = dice.roll(1, most_input / (tenant + 1)),
+                 .cap = most_output,
+                 .output = dice.roll(1, most_output),
+                 .takes = dice.roll(100, 2000) * 1ms,
+                 .queue = patient};
+    };
+    for (int count = 0; count < 400; ++count) world.send(random_job(count % 2));
+    world.after(20s, [&] {
+      for (int count = 0; count < 50; ++count) world.send(random_job(2));
+    });
+
+    std::array<int, 3> waiting{};
+    for (const Call& call : world.calls) waiting.at(std::stoi(call.job.tenant)) += call.waits() ? 1 : 0;
+    double gap = 0;
+    double lowest = 0;
+    double highest = 0;
+    world.on_grant = [&](const Call& call) {
+      const int tenant = std::stoi(call.job.tenant);
+      if (tenant == 2 || waiting[0] == 0 || waiting[1] == 0) return;
+      --waiting.at(tenant);
+      const auto cost = static_cast<double>(call.usage(*call.job.output)[Meter::weighted_tokens]);
+      gap += (tenant == 0 ? cost : -cost) / static_cast<double>(call.job.weight);
+      lowest = std::min(lowest, gap);
+      highest = std::max(highest, gap);
+    };
+    world.run_for(1h);
+    const std::int64_t largest = most_input + 4 * most_output;
+    const double bound = 2.0 * static_cast<double>(largest + at_once * 4 * most_output) /
+                         static_cast<double>(std::min(weights[0], weights[1]));
+    std::cout << "Seed " << seed << ": " << (highest - lowest) / bound << " of the bound\n";
+    EXPECT_LE(highest - lowest, bound) << "seed " << seed;
+  }
+}
+
+// How many of the next 200 starts go to `incumbent` once a newcomer floods.
+int incumbents_part(World& world, const Job& incumbent) {
+  const int before = world.granted(incumbent.tenant);
+  world.keep_sending(30, incumbent.of("newcomer"));
+  world.run_for(50s);
+  return world.granted(incumbent.tenant) - before;
+}
+
+TEST(FairOrder, ANewcomersFloodGetsHalfAndNoMore) {
+  const Job job{.takes = 1s, .queue = patient};
+  World world{slots(4)};
+  world.keep_sending(4, job);
+  world.run_for(100s);
+  world.keep_sending(8, job);
+  EXPECT_NEAR(incumbents_part(world, job), 100, 4);
+}
+
+TEST(FairOrder, WaitersElsewhereDoNotHoldTheClockBackForANewcomer) {
+  const Job job{.takes = 1s, .queue = patient};
+  const Pool slow = pool_of(slots(1), "slow");
+  const LimitSet one = own({concurrency(1)});
+  const Pool idle = pool_of({}, "idle");
+  World world{slots(4)};
+  world.send_many(2, job.of("stuck").on(slow).taking({}));
+  world.send_many(2, job.on(idle).under({&one}).taking({}));
+  world.keep_sending(12, job.of("incumbent"));
+  world.run_for(100s);
+  EXPECT_NEAR(incumbents_part(world, job.of("incumbent")), 100, 4);
+}
+
+TEST(FairOrder, EarlierUseOfAnotherUpstreamIsNotHeldAgainstATenant) {
+  const Job job{.takes = 1s, .queue = patient};
+  const Pool hosted = pool_of({}, "hosted");
+  World world{slots(4)};
+  world.keep_sending(12, job);
+  for (int count = 0; count < 20; ++count)
+    world.finish(world.send(job.of("newcomer").sized(100'000).on(hosted)));
+  EXPECT_NEAR(incumbents_part(world, job), 100, 4);
+}
+
+TEST(FairOrder, AGenerousCapCostsNoTurnsAndAnUnderestimateIsMadeUp) {
+  World world{slots(2)};
+  const Job job{.cap = 100, .takes = 1s, .queue = patient};
+  world.keep_sending(5, job);
+  world.keep_sending(5, {.tenant = "generous", .cap = 30'000, .output = 100, .takes = 1s, .queue = patient});
+  world.keep_sending(5, {.tenant = "wordy", .cap = 30'000, .output = 1000, .takes = 1s, .queue = patient});
+  world.run_for(200s);
+  EXPECT_NEAR(world.service("generous") / world.service("acme"), 1, 0.05);
+  EXPECT_NEAR(world.service("wordy") / world.service("acme"), 1, 0.05);
+}
+
+TEST(FairOrder, ANewcomerDoesNotTakeRoomThatAWaiterAheadOfItNeeds) {
+  World world{{.kv_tokens = Tokens{1000}, .headroom = Ratio{0}}};
+  Call& first = world.send(Job{}.of("first").sized(600));
+  const Call& large = world.send(Job{}.of("large").sized(800));
+  const Call& small = world.send(Job{}.of("small").sized(100));
+  EXPECT_EQ(small.state(), "waits");
+  world.finish(first);
+  EXPECT_TRUE(large.runs() && small.runs());
+}
+
+TEST(FairOrder, IdleTenantsAreBoundedInNumber) {
+  World world;
+  Call& busy = world.send({});
+  for (int each = 0; each < 300; ++each) world.finish(world.send(Job{}.of(std::to_string(each))));
+  EXPECT_EQ(world.scheduler.known_tenants(), 102);
+  world.finish(busy);
+  EXPECT_EQ(world.running(), 0);
+}
+
+// Three tenants with every kind of limit, on two upstreams, across midnight.
+class RandomOperations : public ::testing::TestWithParam<int> {
+ protected:
+  RandomOperations() {
+    for (const std::string name : {"0", "1", "2"}) {
+      sets.push_back(
+          {Scope::tenant,
+           name,
+           name,
+           "",
+           {window(Meter::spend, dice.roll(50, 600) * 1000 * micro_usd), concurrency(dice.roll(2, 8)),
+            bucket(Meter::tokens, dice.roll(8000, 60'000)), bucket(Meter::requests, 120, Period::min, 20)}});
+      sets.push_back({Scope::key, name, "a", "", {concurrency(2), bucket(Meter::output_tokens, 6000)}});
+    }
+    sets.push_back(shared({window(Meter::spend, usd), concurrency(9),
+                           bucket(Meter::weighted_tokens, dice.roll(40'000, 200'000))}));
+  }
+
+  Job random_job() {
+    const auto tenant = static_cast<std::size_t>(dice.roll(0, 2));
+    Job job{.tenant = std::to_string(tenant),
+            .key = std::string(1, static_cast<char>('a' + dice.roll(0, 2))),
+            .input = dice.one_in(8) ? dice.roll(1000, 9000) : dice.roll(1, 300),
+            .cap = dice.roll(0, 900),
+            .takes = dice.roll(0, 6000) * 1ms,
+            .visible = !dice.one_in(3),
+            .queue = {dice.roll(0, 12), dice.roll(0, 20) * 1s},
+            .limits = {&sets[2 * tenant], &sets.back()},
+            .pool = dice.one_in(4) ? &pair : nullptr};
+    job.background = job.key == "c";
+    job.output = dice.roll(0, job.cap);
+    if (job.key == "a") job.limits.push_back(&sets[2 * tenant + 1]);
+    if (job.visible && dice.one_in(3)) job.tranche = Tokens{128};
+    return job;
+  }
+
+  void operate() {
+    const std::int64_t choice = dice.roll(0, 19);
+    if (choice < 12 || world.calls.empty()) {
+      world.send(random_job());
+      return;
+    }
+    const auto last = static_cast<std::int64_t>(world.calls.size()) - 1;
+    Call& call = world.calls[dice.roll(std::max<std::int64_t>(0, last - 20), last)];
+    if (choice < 14) {
+      if (!call.ended) world.leave(call);
+    } else if (choice < 16) {
+      world.scheduler.extend(call.ticket.id, Tokens{dice.roll(0, 1000)}, world.now);
+    } else if (choice < 18) {
+      world.scheduler.note_output(call.ticket.id, Tokens{dice.roll(0, 300)}, world.now);
+    } else if (choice < 19) {
+      world.book.take_changed();
+      world.book.sweep(world.now, 10);
+    } else {
+      world.observe({.kv_use = static_cast<double>(dice.roll(0, 100)) / 100, .waiting = dice.roll(0, 1)});
+    }
+  }
+
+  void check_caps() {
+    world.book.for_each(world.now, [](const Entry& entry) {
+      if (entry.counter.limit().shape != Shape::bucket) EXPECT_GE(entry.counter.remaining(), 0);
+    });
+    for (const ReplicaLoad& load : world.scheduler.loads()) {
+      EXPECT_LE(load.running, load.pool == "gpu" ? 6 : 2);
+      if (load.pool == "pair") EXPECT_LE(load.kv_reserved.n, 5000);
+    }
+  }
+
+  // A second look at everything, which a change to an unused pool forces, must find nobody to start.
+  void check_no_wake_up_was_lost() {
+    Decisions found;
+    world.scheduler.observe(unused, 0, {}, world.now, found);
+    ASSERT_THAT(found, ::testing::IsEmpty());
+    if (world.scheduler.waiting() == 0) return;
+    const Time next_wake = world.scheduler.next_wake().value();
+    EXPECT_GT(next_wake, world.now);
+    for (const Call& call : world.calls) {
+      if (call.waits()) EXPECT_LE(next_wake, call.sent + call.job.queue.wait);
+    }
+  }
+
+  Dice dice{static_cast<std::uint64_t>(GetParam())};
+  std::vector<LimitSet> sets;
+  const Capacity half{.slots = 2, .kv_tokens = Tokens{5000}, .kv_reserve = KvReserve::ceiling};
+  const Pool pair{"pair", {{"one", half}, {"two", half}}};
+  const Pool unused = pool_of({}, "unused");
+  World world{{.slots = 6, .kv_tokens = Tokens{10'000}, .long_context = LongContextLane{Tokens{3000}}},
+              at("2027-03-01T23:59:00Z")};
+};
+
+INSTANTIATE_TEST_SUITE_P(Seeds, RandomOperations, ::testing::Range(1, 13));
+
+TEST_P(RandomOperations, EveryTicketEndsOnceWithinItsLimitsAndItsDeadline) {
+  for (int step = 0; step < 600 && !HasFailure(); ++step) {
+    SCOPED_TRACE(step);
+    operate();
+    world.run_for(dice.one_in(2) ? 0ms : dice.roll(0, 900) * 1ms);
+    check_caps();
+    check_no_wake_up_was_lost();
+  }
+  world.run_for(1min);
+
+  int waited = 0;
+  for (const Call& call : world.calls) {
+    ASSERT_TRUE(call.ended);
+    if (call.verdict) EXPECT_LE(call.waited(), call.job.queue.wait);
+    // A waiter that reaches its deadline with nothing in its way was overlooked.
+    EXPECT_THAT(call.state(), ::testing::Not(::testing::MatchesRegex("503 .*queue")));
+    if (call.refused() && call.refusal().code != ErrorCode::request_exceeds_limit) {
+      EXPECT_GT(call.refusal().retry_after, 0s);
+    }
+    waited += call.granted() && call.waited() > 0s ? 1 : 0;
+  }
+  EXPECT_GT(waited, 10);
+  EXPECT_FALSE(world.scheduler.next_wake());
+  EXPECT_EQ(world.running() + world.kv_reserved(), 0);
+  world.book.for_each(world.now, [](const Entry& entry) {
+    EXPECT_EQ(std::tuple(entry.counter.held(), entry.pins, entry.spare), std::tuple(0, 0, 0));
+  });
+}
+
+}  // namespace
+}  // namespace tokenweir::testing
