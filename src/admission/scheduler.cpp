@@ -171,8 +171,10 @@ void Scheduler::State::catch_up(Time now, Decisions& decided, std::span<Entry* c
     while (Request* dear = room.too_dear_for(*entry)) refuse_waiter(*dear, now, decided);
   }
   dispatch(now, decided);
-  while (Request* due = room.due_by(now)) refuse_waiter(*due, now, decided);
-  dispatch(now, decided);
+  while (Request* due = room.due_by(now)) {
+    refuse_waiter(*due, now, decided);
+    dispatch(now, decided);
+  }
 }
 
 void Scheduler::State::finish(Request& request, const Quantities* used, Time now, Decisions& decided) {

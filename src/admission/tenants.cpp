@@ -29,12 +29,12 @@ Need need_of(const Request& request) {
   const Bound& bound = request.ticket->bound;
   TenantState& tenant = *request.tenant;
   const PoolState& pool = request.pool();
+  const bool is_alone = request.arrived_alone && tenant.queue.size() == (request.flow != nullptr ? 1 : 0);
   return {.input = bound.input.best,
           .likely_output = over_all_sequences(bound, std::max(least_likely_output, tenant.output.mean() * 2)),
           .most_output = bound.output_ceiling(),
           .arrived = request.arrived,
-          .may_use_headroom =
-              request.arrived_alone && tenant.standing.running_in(pool.number) < pool.headroom_slots};
+          .may_use_headroom = is_alone && tenant.standing.running_in(pool.number) < pool.headroom_slots};
 }
 
 Service estimated_service(const Request& request) {

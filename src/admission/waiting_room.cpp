@@ -28,8 +28,10 @@ bool is_hopeless(const Request& request, const Hindrances& hindrances, Time now)
   });
 }
 
-// Gives a waiter first call on what stops it, and returns when to look at it again, which may be now.
-Time block(const Contender& contender, const Hindrances& hindrances, std::vector<Block>& blocks) {
+// Gives a waiter first call on what stops it, and returns when to look at it again. That is now if it made an
+// earmark, which can free room; the second look makes none, so that there is no third.
+Time block(const Contender& contender, const Hindrances& hindrances, bool may_earmark,
+           std::vector<Block>& blocks) {
   const Request& request = contender.request;
   const Hindrance& hindrance = narrowest(hindrances);
   const Entry* entry = hindrance.shortage.entry;
@@ -38,7 +40,7 @@ Time block(const Contender& contender, const Hindrances& hindrances, std::vector
     made.pool = &request.pool();
     made.is_long = request.is_long;
     made.needs_headroom_kv = request.lineup->needs_headroom_kv(need_of(request));
-  } else if (Earmarks* earmarks = hindrance.is_first ? earmarks_for(hindrance) : nullptr) {
+  } else if (Earmarks* earmarks = may_earmark && hindrance.is_first ? earmarks_for(hindrance) : nullptr) {
     if (earmarks->mark_waiter(entry->counter, request.want(*entry))) return entry->counter.updated();
   }
   return hindrance.recheck;
@@ -125,7 +127,8 @@ void WaitingRoom::add(Request& request) {
       window_demands_.emplace(std::tuple{entry, request.want(*entry).amount, request.arrival}, &request);
     }
   }
-  if (&request.flow->first() == &request) note_change(*request.tenant);
+  // Behind others in its flow it changes nothing, unless it ends the first one's right to headroom.
+  if (&request.flow->first() == &request || request.tenant->queue.size() == 2) note_change(*request.tenant);
 }
 
 void WaitingRoom::remove(Request& request) {
@@ -197,7 +200,7 @@ void WaitingRoom::list(Flow& flow) {
 }
 
 // Returns a waiter that must be refused, if it finds one; the review is then incomplete.
-Request* WaitingRoom::review(TenantState& tenant, Time now) {
+Request* WaitingRoom::review(TenantState& tenant, Time now, bool may_earmark) {
   unlist(tenant);
   tenant.blocks.clear();
   if (tenant.recheck != never) rechecks_.erase({std::exchange(tenant.recheck, never), tenant.id});
@@ -214,7 +217,7 @@ Request* WaitingRoom::review(TenantState& tenant, Time now) {
     check_limits(contender, Side::own, tenant.blocks, now, hindrances);
     if (is_hopeless(request, hindrances, now)) return &request;
     if (!hindrances.empty()) {
-      recheck = std::min(recheck, block(contender, hindrances, tenant.blocks));
+      recheck = std::min(recheck, block(contender, hindrances, may_earmark, tenant.blocks));
       continue;
     }
     // Time spent behind its own limits earns a tenant no credit.
@@ -241,7 +244,7 @@ void WaitingRoom::promise_lanes(Time now) {
   }
 }
 
-std::optional<WaitingRoom::Next> WaitingRoom::walk(Time now) {
+std::optional<WaitingRoom::Next> WaitingRoom::walk(Time now, bool may_earmark) {
   blocks_.clear();
   promised_.clear();
   recheck_ = never;
@@ -255,7 +258,7 @@ std::optional<WaitingRoom::Next> WaitingRoom::walk(Time now) {
     const auto placement = check_pool(contender, need_of(request), blocks_, promised_, now, hindrances);
     if (hindrances.empty()) return Next{&request, placement};
     if (is_hopeless(request, hindrances, now)) return Next{&request};
-    recheck_ = std::min(recheck_, block(contender, hindrances, blocks_));
+    recheck_ = std::min(recheck_, block(contender, hindrances, may_earmark, blocks_));
   }
   is_settled_ = recheck_ > now;
   return std::nullopt;
@@ -264,15 +267,14 @@ std::optional<WaitingRoom::Next> WaitingRoom::walk(Time now) {
 std::optional<WaitingRoom::Next> WaitingRoom::next(Time now) {
   for (; !to_review_.empty(); to_review_.pop_front()) {
     TenantState& tenant = *to_review_.front();
-    do {
-      if (Request* hopeless = review(tenant, now)) return Next{hopeless};
-    } while (tenant.recheck <= now);
+    Request* hopeless = review(tenant, now, true);
+    if (tenant.recheck <= now) hopeless = review(tenant, now, false);
+    if (hopeless != nullptr) return Next{hopeless};
     tenant.needs_review = false;
   }
-  while (!is_settled_) {
-    if (auto found = walk(now)) return found;
-  }
-  return std::nullopt;
+  if (is_settled_) return std::nullopt;
+  const std::optional<Next> found = walk(now, true);
+  return found || is_settled_ ? found : walk(now, false);
 }
 
 std::optional<Time> WaitingRoom::next_wake() const {

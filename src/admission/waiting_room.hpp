@@ -72,9 +72,9 @@ class WaitingRoom {
 
   void unlist(TenantState& tenant);
   void list(Flow& flow);
-  Request* review(TenantState& tenant, Time now);
+  Request* review(TenantState& tenant, Time now, bool may_earmark);
   void promise_lanes(Time now);
-  std::optional<Next> walk(Time now);
+  std::optional<Next> walk(Time now, bool may_earmark);
 
   Book& book_;
   FairClock clock_;

@@ -118,7 +118,7 @@ TEST(Headroom, KeepsAQuietTenantFromWaitingUnderOneFlooderOrTen) {
       world.keep_sending(40 / flooders,
                          {.tenant = "flood" + std::to_string(each), .cap = 400, .takes = 3s + each * 130ms});
     }
-    world.run_for(5s);
+    world.run_for(10s);
     world.send_every(1700ms, {.tenant = "quiet", .takes = 1s});
     std::int64_t busy = 0;
     for (int tick = 0; tick < 1000; ++tick) {
