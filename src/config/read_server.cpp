@@ -17,12 +17,12 @@ Parsed<Network> parse_network(std::string_view text) {
   return Fault{"must be an IP address or a network, such as 10.0.0.0/8"};
 }
 
-Endpoint read_listener(const Field& field, std::string_view otherwise, bool has_tls) {
+// `remedy` is empty if the port is encrypted.
+Endpoint read_listener(const Field& field, std::string_view otherwise, std::string_view remedy) {
   const Endpoint endpoint = field.parse(parse_endpoint).value_or(*Endpoint::parse(otherwise));
-  if (!has_tls && !is_loopback(endpoint.address)) {
-    field.warn(
-        "other machines can connect, and secrets would cross the network in the clear; set \"tls\", "
-        "unless a proxy in front provides it");
+  if (!remedy.empty() && !is_loopback(endpoint.address)) {
+    field.warn("other machines can connect, and secrets would cross the network in the clear; " +
+               std::string{remedy});
   }
   return endpoint;
 }
@@ -31,7 +31,8 @@ void read_admin(const Field& root, Draft& draft) {
   ServerSettings& server = draft.policy.server;
   const Field admin = root["admin"].as(Section::admin);
   const Field listen = admin["listen"];
-  server.admin_listen = read_listener(listen, "127.0.0.1:8081", server.tls.has_value());
+  server.admin_listen =
+      read_listener(listen, "127.0.0.1:8081", "the admin port has no TLS, so keep it on a private network");
   if (!admin["token"]) listen.warn("the admin port stays closed, because admin.token is not set");
   assign(draft.admin_token, admin["token"].secret());
   if (draft.admin_token.empty()) return;
@@ -113,7 +114,8 @@ void read_server(const Field& root, Draft& draft) {
     assign(server.tls->cert, tls.required("cert").readable_file());
     assign(server.tls->key, tls.required("key").readable_file());
   }
-  server.listen = read_listener(root["listen"], "127.0.0.1:8080", server.tls.has_value());
+  server.listen = read_listener(root["listen"], "127.0.0.1:8080",
+                                server.tls ? "" : "set \"tls\", unless a proxy in front provides it");
   read_admin(root, draft);
   if (const Field threads = root["threads"]; !threads.is_word("auto")) {
     if (const auto count = threads.count(1, most_threads)) server.threads = static_cast<int>(*count);
