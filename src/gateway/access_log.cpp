@@ -4,8 +4,10 @@
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <span>
 #include <system_error>
 #include <utility>
+#include <vector>
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -15,7 +17,7 @@
 namespace tokenweir {
 namespace {
 
-constexpr std::size_t most_unwritten = 16 * 1024 * 1024;
+constexpr std::size_t most_unwritten = 20'000;
 constexpr Duration write_interval = 100ms;
 
 int open_for_appending(const std::string& path) {
@@ -35,13 +37,16 @@ class AccessLog::Writer {
     if (!path_.empty()) ::close(descriptor_);
   }
 
-  void add(std::string_view line) {
+  void add(const UsageRecord& record, std::string_view ip) {
     const std::lock_guard lock{mutex_};
-    if (unwritten_.size() + line.size() > most_unwritten) {
+    if (unwritten_ == most_unwritten) {
       ++dropped;
-    } else {
-      unwritten_.append(line);
+      return;
     }
+    // Assigning over a line of an earlier batch reuses its strings' memory.
+    if (unwritten_ == lines_.size()) lines_.emplace_back();
+    lines_[unwritten_].record = record;
+    lines_[unwritten_++].ip = ip;
   }
 
   void stop() {
@@ -51,15 +56,21 @@ class AccessLog::Writer {
   }
 
   void run() {
-    std::string batch;
-    for (bool last = false; !last; batch.clear()) {
-      {
-        std::unique_lock lock{mutex_};
-        last = stopped_.wait_for(lock, write_interval, [this] { return stopping_; });
-        batch.swap(unwritten_);
+    std::vector<Line> batch;
+    std::string text;
+    for (bool last = false; !last; text.clear()) {
+      std::unique_lock lock{mutex_};
+      last = stopped_.wait_for(lock, write_interval, [this] { return stopping_; });
+      batch.swap(lines_);
+      const std::size_t count = std::exchange(unwritten_, 0);
+      lock.unlock();
+
+      for (const Line& line : std::span{batch}.first(count)) {
+        append_json(text, line.record, line.ip);
+        text += '\n';
       }
       if (wants_reopening.exchange(false) && !path_.empty()) reopen();
-      write_out(batch);
+      write_out(text);
     }
   }
 
@@ -67,6 +78,11 @@ class AccessLog::Writer {
   std::atomic<bool> wants_reopening = false;
 
  private:
+  struct Line {
+    UsageRecord record;
+    std::string ip;
+  };
+
   void reopen() {
     if (const int fresh = open_for_appending(path_); fresh >= 0) ::close(std::exchange(descriptor_, fresh));
   }
@@ -89,7 +105,8 @@ class AccessLog::Writer {
   bool mid_line_ = false;
   std::mutex mutex_;
   std::condition_variable stopped_;
-  std::string unwritten_;
+  std::vector<Line> lines_;
+  std::size_t unwritten_ = 0;  // How many at the start of `lines_`.
   bool stopping_ = false;
 };
 
@@ -111,7 +128,9 @@ AccessLog::~AccessLog() {
   }
 }
 
-void AccessLog::write(std::string_view line) { writer_->add(line); }
+void AccessLog::write(const UsageRecord& record, std::string_view ip) {
+  if (is_on()) writer_->add(record, ip);
+}
 
 void AccessLog::reopen() {
   if (is_on()) writer_->wants_reopening = true;

@@ -1,4 +1,4 @@
-// Writes lines on a thread of its own, so that a slow disk or a full pipe never stalls a request.
+// Formats and writes lines on a thread of its own, so that a slow disk or a full pipe never stalls a request.
 // Thread-safe.
 #pragma once
 
@@ -9,6 +9,8 @@
 #include <string_view>
 #include <thread>
 
+#include "core/usage_record.hpp"
+
 namespace tokenweir {
 
 class AccessLog {
@@ -18,15 +20,17 @@ class AccessLog {
   // Writes what is left, unless the destination stays blocked.
   ~AccessLog();
 
-  bool is_on() const { return writer_ != nullptr; }
-  // `line` ends with its newline. It is dropped, and counted, if too much is unwritten. Requires `is_on`.
-  void write(std::string_view line);
+  // The line is dropped, and counted, if too many are unwritten.
+  void write(const UsageRecord& record, std::string_view ip);
   // Opens the file by its name again, for log rotation.
   void reopen();
   std::int64_t dropped() const;
 
  private:
   class Writer;
+
+  bool is_on() const { return writer_ != nullptr; }
+
   std::shared_ptr<Writer> writer_;  // Shared with the thread, which is left behind if it is blocked.
   std::future<void> finished_;
   std::thread thread_;

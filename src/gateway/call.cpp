@@ -50,13 +50,20 @@ Later<Value> Call::resume_at(void (Call::*step)(Value)) {
 
 void Call::start(net::Exchange& exchange) {
   if (const auto refusal = check_head(exchange.head())) return refuse(*refusal);
-  const Claims claims =
-      arrival_.snapshot->policy().claims_before_body({&arrival_.key, record_.user, arrival_.subscriber});
-  if (auto no_credit = context_.shared.ledger.check_credit(claims)) return on_verdict(std::move(*no_credit));
+  if (auto no_credit = check_credit(exchange)) return on_verdict(std::move(*no_credit));
 
   submission_ =
       std::make_unique<Submission>(arrival_.snapshot, arrival_.key, arrival_.format, context_.shared.buffers);
   exchange.read_body(shared_from_this());
+}
+
+// It spares reading and counting a body in vain. For a small one that is here already, it would cost more
+// than it spares, and the reservation checks the same.
+std::optional<Verdict> Call::check_credit(const net::Exchange& exchange) {
+  const auto length = exchange.head().content_length;
+  if (length && *length <= std::min(exchange.bytes_at_hand(), kibibytes(1))) return std::nullopt;
+  return context_.shared.ledger.check_credit(
+      arrival_.snapshot->policy().claims_before_body({&arrival_.key, record_.user, arrival_.subscriber}));
 }
 
 std::optional<Refusal> Call::check_head(const net::RequestHead& head) {

@@ -30,6 +30,7 @@ class Call final : public net::Handler, public Attempt::Owner, public std::enabl
   void start(net::Exchange& exchange);
 
  private:
+  std::optional<Verdict> check_credit(const net::Exchange& exchange);
   std::optional<Refusal> check_head(const net::RequestHead& head);
   std::optional<Refusal> make_room(Bytes more) override { return submission_->lease.grow(more); }
   void on_body(std::string body) override;

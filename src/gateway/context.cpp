@@ -31,10 +31,7 @@ std::string Context::new_request_id() {
 
 void Context::meter(const UsageRecord& record, std::string_view model, std::string_view ip) {
   metrics.count(record, model);
-  if (!shared.access_log.is_on()) return;
-  log_line_.clear();
-  append_json(log_line_, record, ip);
-  shared.access_log.write(log_line_ += '\n');
+  shared.access_log.write(record, ip);
 }
 
 void Context::warn(std::string_view upstream, std::string_view trouble) {

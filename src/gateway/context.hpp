@@ -52,7 +52,6 @@ class Context {
  private:
   std::uint64_t last_hold_id_;
   std::mt19937_64 random_;
-  std::string log_line_;
   Instant next_warning_;
 };
 

@@ -36,6 +36,7 @@ class Connection final : public Transport::User,
 
   const RequestHead& head() const override { return head_; }
   const IpAddress& peer() const override { return peer_; }
+  Bytes bytes_at_hand() const override { return {static_cast<std::int64_t>(parser_.unused())}; }
   void read_body(std::shared_ptr<Handler> handler) override;
   void respond(int status, std::string_view headers, std::string_view body) override;
   void start_stream(int status, std::string_view headers) override;

@@ -56,6 +56,9 @@ class Exchange {
   virtual const RequestHead& head() const = 0;
   virtual const IpAddress& peer() const = 0;
 
+  // The bytes that came with the head, and so cost nothing more to read.
+  virtual Bytes bytes_at_hand() const = 0;
+
   // Starts reading the body, which may be empty. An exchange that is not answered at once needs this.
   virtual void read_body(std::shared_ptr<Handler> handler) = 0;
 
