@@ -10,6 +10,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
+if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # A request passes through hundreds of small functions in many files, each of which it runs once.
+  add_compile_options(-flto=thin)
+  add_link_options(-flto=thin -fuse-ld=lld LINKER:--thinlto-cache-dir=$ENV{HOME}/.cache/tokenweir/link)
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/layers.cmake)
 
@@ -23,6 +29,7 @@ add_subdirectory(src/net)
 add_subdirectory(src/store)
 add_subdirectory(src/sim)
 add_subdirectory(src/fake_engine)
+add_subdirectory(src/probe)
 add_subdirectory(src/gateway)
 add_subdirectory(src/admin)
 add_subdirectory(src/cli)

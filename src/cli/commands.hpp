@@ -10,6 +10,7 @@ namespace tokenweir::cli {
 // Returns the exit status. An exception's message is printed, and gives status 1.
 using Action = std::function<int()>;
 
+Action declare_calibrate(Options& options);
 Action declare_check(Options& options);
 Action declare_fake_engine(Options& options);
 Action declare_init(Options& options);
@@ -17,5 +18,6 @@ Action declare_demo(Options& options);
 Action declare_serve(Options& options);
 Action declare_tokens(Options& options);
 Action declare_usage(Options& options);
+Action declare_simulate(Options& options);
 
 }  // namespace tokenweir::cli
