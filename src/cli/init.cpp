@@ -62,15 +62,17 @@ void print_next_steps(const InitOptions& options, const Starter& starter) {
   }
   const std::string config =
       options.config == default_config_path ? "" : " --config " + shell_word(options.config);
+  const bool is_anthropic = starter.kind == UpstreamKind::anthropic;
   std::string body = "{\"model\": ";
   append_json_string(body, choices.model.empty() ? "MODEL" : choices.model);
   body += R"(, "max_tokens": 100, "messages": [{"role": "user", "content": "hi"}]})";
   fmt::print(
       "  tokenweir check{0}\n"
       "  tokenweir serve{0}\n"
-      "  curl http://127.0.0.1:8080/v1/chat/completions -H \"Authorization: Bearer $TOKENWEIR_KEY\" \\\n"
-      "    -H 'Content-Type: application/json' -d {1}\n",
-      config, shell_word(body));
+      "  curl http://127.0.0.1:8080/v1/{2} -H \"Authorization: Bearer $TOKENWEIR_KEY\" \\\n"
+      "    -H 'Content-Type: application/json' {3}-d {1}\n",
+      config, shell_word(body), is_anthropic ? "messages" : "chat/completions",
+      is_anthropic ? "-H 'anthropic-version: 2023-06-01' " : "");
 }
 
 }  // namespace
@@ -79,7 +81,9 @@ Action declare_init(Options& options) {
   auto chosen = std::make_shared<InitOptions>();
   StarterChoices& choices = chosen->choices;
   options.required("--url", choices.url, "The back end, as an SDK's base_url: http://127.0.0.1:8000/v1");
-  options.text("--kind", choices.kind, "openai, vllm, sglang, llama.cpp, ollama or compatible");
+  options.text("--kind", choices.kind,
+               "openai, azure, anthropic, vllm, sglang, llama.cpp, ollama or compatible");
+  options.text("--api-version", choices.api_version, "Azure's, if its URLs name a deployment");
   options.text("--model", choices.model, "A model to list by name; other names are served too");
   options.text("--api-key-env", choices.api_key_variable,
                "The environment variable that holds the back end's key");

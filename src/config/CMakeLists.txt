@@ -1,1 +1,1 @@
-tokenweir_layer(config tokenweir_admission Boost::json PkgConfig::yaml)
+tokenweir_layer(config tokenweir_admission Boost::json PkgConfig::yaml simdjson::simdjson)

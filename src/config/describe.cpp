@@ -94,9 +94,14 @@ json::value shown(const Upstream& upstream) {
   for (std::size_t i = 0; i < upstream.replicas.size(); ++i) {
     replicas.push_back(shown(upstream.replicas[i], upstream.pool.replicas[i].capacity));
   }
+  json::object headers;
+  for (const auto& [name, value] : upstream.headers) headers[name] = hidden;
   const Timeouts& timeouts = upstream.timeouts;
   return json::object{{"kind", name_of(upstream.kind)},
                       {"api_key", shown(upstream.api_key.empty() ? "" : hidden)},
+                      {"api_version", shown(upstream.api_version)},
+                      {"headers", headers},
+                      {"price_provider", shown(upstream.price_provider)},
                       {"ca_file", shown(upstream.ca_file.native())},
                       {"output_cap_field", upstream.output_cap_field},
                       {"timeouts", json::object{{"connect", shown(timeouts.connect)},
@@ -108,27 +113,60 @@ json::value shown(const Upstream& upstream) {
                       {"long_context_limits", shown(&upstream.long_context_limits)}};
 }
 
-json::value shown(const Prices& prices) {
+json::object shown(const Prices& prices) {
   return json::object{{"input", shown(prices.input)},
                       {"output", shown(prices.output)},
                       {"cached_input", shown(prices.cached_input)},
                       {"cache_write", shown(prices.cache_write)},
-                      {"cache_write_1h", shown(prices.cache_write_1h)}};
+                      {"cache_write_1h", shown(prices.cache_write_1h)},
+                      {"reasoning", shown(prices.reasoning)},
+                      {"audio_input", shown(prices.audio_input)},
+                      {"audio_output", shown(prices.audio_output)}};
+}
+
+// In the shape of a model's `price`.
+json::value prices_of(const ModelTerms& terms) {
+  const auto with_steps = [&](const std::string& tier) {
+    json::object steps;
+    for (const PriceVariant& variant : terms.price_variants) {
+      if (variant.service_tier == tier && variant.above > Tokens{0})
+        steps[std::to_string(variant.above.n)] = shown(variant.prices);
+    }
+    json::object prices = shown(terms.prices_for(tier, Tokens{0}));
+    prices["above"] = std::move(steps);
+    return prices;
+  };
+  json::object tiers;
+  for (const PriceVariant& variant : terms.price_variants) {
+    if (!variant.service_tier.empty()) tiers[variant.service_tier] = with_steps(variant.service_tier);
+  }
+  json::object prices = with_steps("");
+  prices["service_tiers"] = std::move(tiers);
+  return prices;
+}
+
+json::value shown(const HostedTool& tool) {
+  return json::object{{"price_per_call", shown(tool.price_per_call)},
+                      {"max_calls", tool.max_calls},
+                      {"max_result_tokens", shown(tool.max_result_tokens)}};
 }
 
 json::value shown(const Model& model) {
+  if (model.price_per_call) {
+    return json::object{{"upstream", model.upstream->name}, {"price_per_call", shown(model.price_per_call)}};
+  }
   const ModelTerms& terms = model.terms;
   return json::object{{"upstream", model.upstream->name},
                       {"upstream_model", shown(model.upstream_model)},
                       {"tokenizer", model.tokenizer},
                       {"context_window", shown(terms.context_window)},
                       {"max_output_tokens", shown(terms.max_output_tokens)},
-                      {"price", model.priced ? shown(terms.prices) : json::value{}},
+                      {"price", model.priced ? prices_of(terms) : json::value{}},
                       {"weight", shown(terms.weights.model)},
                       {"output_weight", shown(terms.weights.output)},
                       {"reasoning", terms.reasoning},
                       {"max_output_rate", fmt::format("{}/s", terms.max_output_rate)},
-                      {"limits", shown(&model.limits)}};
+                      {"limits", shown(&model.as_written().limits)}};
 }
 
 // What all of a key's allow-lists have in common; null if it has none.
@@ -146,6 +184,8 @@ json::value allowed_models(const Key& key) {
 }
 
 json::value shown(const Key& key) {
+  json::array tools;
+  for (const HostedTool* tool : key.rules.hosted_tools) tools.emplace_back(tool->name);
   return json::object{{"name", key.name},
                       {"project", shown(key.project)},
                       {"user", shown(key.user)},
@@ -155,6 +195,10 @@ json::value shown(const Key& key) {
                       {"max_input_tokens", shown(key.rules.max_input_tokens)},
                       {"max_output_tokens", shown(key.rules.max_output_tokens)},
                       {"max_choices", key.rules.max_choices},
+                      {"max_reasoning_tokens", shown(key.rules.max_reasoning_tokens)},
+                      {"hosted_tools", tools},
+                      {"other_hosted_tools", key.rules.refuse_other_hosted_tools ? "refuse" : "remove"},
+                      {"background_responses", key.rules.background_responses ? "allow" : "refuse"},
                       {"output_tranche", shown(key.output_tranche)},
                       {"queue", json::object{{"depth", key.queue.depth}, {"wait", shown(key.queue.wait)}}},
                       {"limits", shown(key.limits)}};
@@ -244,6 +288,14 @@ std::string describe_policy(const Policy& policy) {
                     {"limits", shown(&policy.limits)}};
   root["upstreams"] = by_name(policy.upstreams);
   root["models"] = by_name(policy.models);
+  root["price_file"] = shown(policy.price_file.native());
+  json::object listed;
+  for (const auto& [name, model] : policy.models_by_name) {
+    if (model->pattern != nullptr) listed[name] = shown(*model);
+  }
+  root["price_file_models"] = std::move(listed);
+  root["passthrough"] = by_name(policy.passthrough);
+  root["hosted_tools"] = by_name(policy.hosted_tools);
   root["tenants"] = by_name(policy.tenants);
   std::string text;
   write(text, json::value(std::move(root)), 0);

@@ -1,5 +1,12 @@
 #include "config/draft.hpp"
 
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <system_error>
+
+#include <fmt/core.h>
+
 namespace tokenweir::config {
 
 void Draft::fill(LimitSet& set, const LimitRules& rules, Mode mode) {
@@ -36,6 +43,21 @@ bool check_pattern(const Field& field, std::string_view pattern) {
   if (star == std::string_view::npos || star + 1 == pattern.size()) return true;
   field.error("a * may stand only at the end of a model's name");
   return false;
+}
+
+Parsed<std::string> read_file(const std::filesystem::path& path, Bytes max_size) {
+  const auto failure = [] { return Fault{"can't be read: " + std::generic_category().message(errno)}; };
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(path.c_str(), "rbe"), std::fclose};
+  if (!file) return failure();
+  std::string bytes;
+  std::array<char, 65536> block{};
+  while (std::feof(file.get()) == 0) {
+    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+    if (std::ferror(file.get()) != 0) return failure();
+    if (std::ssize(bytes) > max_size.n)
+      return Fault{fmt::format("is larger than {} MiB", max_size.n / mebibytes(1).n)};
+  }
+  return bytes;
 }
 
 bool is_loopback(const IpAddress& address) {

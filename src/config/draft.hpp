@@ -1,11 +1,13 @@
 // A policy while it is being read, and the steps that fill it in. For one thread.
 #pragma once
 
+#include <set>
 #include <string>
 #include <vector>
 
 #include "config/limit_rules.hpp"
 #include "config/policy.hpp"
+#include "config/price_sheet.hpp"
 
 namespace tokenweir::config {
 
@@ -18,9 +20,20 @@ struct Draft {
     Field field;
   };
 
+  // The settings of a model whose defaults depend on the name that it is called by.
+  struct WrittenModel {
+    std::optional<std::string> tokenizer;
+    std::optional<bool> reasoning;
+    PriceSheet prices;  // Empty if it has none.
+  };
+
   Policy& policy;
+  bool reads_files = false;
   std::string admin_token;
   std::vector<KvMemory> kv_memories;
+  absl::flat_hash_map<const Model*, WrittenModel> written_models;
+  std::set<const Model*> patterns_with_prices;  // From the price file, for some of their names.
+  bool price_file_failed = false;
 
   // Where things were written, for what is found wrong only once the whole is known.
   absl::flat_hash_map<const Limit*, std::shared_ptr<const Place>> limit_places;
@@ -34,6 +47,7 @@ struct Draft {
 void read_server(const Field& root, Draft& draft);
 void read_upstreams(const Field& root, Draft& draft);
 void read_models(const Field& root, Draft& draft);
+void resolve_models(const Field& root, Draft& draft);
 void read_passthrough(const Field& root, Draft& draft);
 void read_hosted_tools(const Field& root, Draft& draft);
 void read_tenants(const Field& root, Draft& draft);
@@ -44,6 +58,7 @@ void review(const Draft& draft, Report& report);
 std::vector<Field> required_entries(const Field& root, std::string_view key);
 // Null, with an error, if there is no such upstream.
 const Upstream* read_upstream_name(const Field& field, const Policy& policy);
+Parsed<std::string> read_file(const std::filesystem::path& path, Bytes max_size);
 // Reports a `*` that is not at the end.
 bool check_pattern(const Field& field, std::string_view pattern);
 // Whether it is a company's service, and not an engine that anybody can run.

@@ -1,9 +1,7 @@
 #include "config/load.hpp"
 
-#include <array>
-#include <cerrno>
-#include <cstdio>
 #include <cstdlib>
+#include <stdexcept>
 #include <system_error>
 
 #include "config/draft.hpp"
@@ -13,20 +11,7 @@ namespace {
 
 using namespace config;
 
-Parsed<std::string> read_file(const std::filesystem::path& path) {
-  constexpr Bytes max_size = mebibytes(256);
-  const auto failure = [] { return Fault{"can't be read: " + std::generic_category().message(errno)}; };
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file{std::fopen(path.c_str(), "rbe"), std::fclose};
-  if (!file) return failure();
-  std::string bytes;
-  std::array<char, 65536> block{};
-  while (std::feof(file.get()) == 0) {
-    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
-    if (std::ferror(file.get()) != 0) return failure();
-    if (std::ssize(bytes) > max_size.n) return Fault{"is larger than 256 MiB"};
-  }
-  return bytes;
-}
+constexpr Bytes max_config_file = mebibytes(256);
 
 LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, const Environment& environment,
                    bool check_files) {
@@ -39,10 +24,11 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   const Field root = Field{source, *tree.root, {tree.root->line}}.as(Section::root);
   auto policy = std::make_shared<Policy>();
   policy->server.data_dir = (source.folder / "tokenweir-data").lexically_normal();
-  Draft draft{*policy};
+  Draft draft{.policy = *policy, .reads_files = check_files};
   read_server(root, draft);
   read_upstreams(root, draft);
   read_models(root, draft);
+  resolve_models(root, draft);
   read_passthrough(root, draft);
   read_hosted_tools(root, draft);
   read_tenants(root, draft);
@@ -60,10 +46,23 @@ std::optional<std::string> process_environment(const std::string& name) {
 }
 
 LoadedConfig load_config(const std::filesystem::path& file, const Environment& environment) {
-  const auto bytes = read_file(file);
+  const auto bytes = read_file(file, max_config_file);
   if (!bytes.value)
     return {.diagnostics = {{.file = file.string(), .message = "the file " + bytes.fault.cause}}};
   return build(*bytes.value, file, environment, true);
+}
+
+std::filesystem::path price_file_of(const std::filesystem::path& file, const Environment& environment) {
+  const auto bytes = read_file(file, max_config_file);
+  if (!bytes.value) throw std::runtime_error(file.string() + " " + bytes.fault.cause);
+  Report report{file.string()};
+  const Tree tree = parse_yaml(*bytes.value, report);
+  Source source{report, environment, std::filesystem::absolute(file).parent_path()};
+  const auto path = tree.root == nullptr ? std::nullopt : Field{source, *tree.root, {}}["price_file"].path();
+  if (report.has_errors()) throw std::runtime_error(report.take().front().text());
+  if (!path)
+    throw std::runtime_error(file.string() + " names no price file; add `price_file: prices.json` to it");
+  return *path;
 }
 
 LoadedConfig parse_config(const std::string& yaml, const std::filesystem::path& file,

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/known_models.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
 
@@ -45,7 +46,9 @@ const Key* Policy::find_key(const Digest& secret) const { return find_or(keys_by
 const Model* Policy::find_model(std::string_view name) const {
   if (const Model* model = find_or(models_by_name, name, nullptr)) return model;
   for (const ModelPattern& pattern : model_patterns) {
-    if (matches_pattern(pattern.model->name, name)) return pattern.model;
+    if (!matches_pattern(pattern.model->name, name)) continue;
+    const config::KnownModel* known = pattern.known.empty() ? nullptr : config::find_known_model(name);
+    return known == nullptr ? pattern.model : pattern.known[known - config::known_models().data()];
   }
   return nullptr;
 }

@@ -72,6 +72,7 @@ struct Upstream {
   std::filesystem::path ca_file;  // Empty for the system's certificates.
   std::string output_cap_field;   // For chat: "max_tokens" or "max_completion_tokens".
   std::string api_version;        // Azure's. With it, URLs name a deployment; without it, they are OpenAI's.
+  std::string price_provider;     // Whose entries in the price file apply; empty for those with no prefix.
   // Added to every request. Names are in lower case, and both are safe to put in a header.
   std::vector<std::pair<std::string, std::string>> headers;
   Timeouts timeouts;

@@ -22,14 +22,41 @@ std::optional<NanoUsd> read_price(const Field& field) {
   return price;
 }
 
-Prices read_prices(const Field& map) {
-  Prices prices;
-  assign(prices.input, read_price(map.required("input")));
-  assign(prices.output, read_price(map.required("output")));
-  prices.cached_input = read_price(map["cached_input"]).value_or(prices.input);
-  prices.cache_write = read_price(map["cache_write"]).value_or(prices.input);
-  prices.cache_write_1h = read_price(map["cache_write_1h"]).value_or(prices.input);
-  return prices;
+WrittenPrices read_prices(const Field& map) {
+  return {.input = read_price(map.required("input")),
+          .output = read_price(map.required("output")),
+          .cached_input = read_price(map["cached_input"]),
+          .cache_write = read_price(map["cache_write"]),
+          .cache_write_1h = read_price(map["cache_write_1h"]),
+          .reasoning = read_price(map["reasoning"]),
+          .audio_input = read_price(map["audio_input"]),
+          .audio_output = read_price(map["audio_output"])};
+}
+
+void read_service_tier(const Field& map, const std::string& tier, PriceSheet& sheet) {
+  if (!map) return;
+  sheet[{tier, Tokens{0}}] = read_prices(map);
+  for (const Field& entry : map["above"].entries()) {
+    const auto size = parse_count(entry.key()).value;
+    if (!size || *size == 0) {
+      entry.error("must be a number of input tokens, such as 200k");
+    } else if (!sheet.try_emplace({tier, Tokens{*size}}, read_prices(entry.as(Section::long_price))).second) {
+      entry.error("is the same size as another one here");
+    }
+  }
+}
+
+PriceSheet read_price_sheet(const Field& field) {
+  PriceSheet sheet;
+  const Field map = field.as(Section::price);
+  read_service_tier(map, "", sheet);
+  const Field tiers = map["service_tiers"].as(Section::service_tiers);
+  for (const std::string_view tier : keys_in(Section::service_tiers)) {
+    read_service_tier(tiers[tier].as(Section::tier_price), std::string{tier}, sheet);
+  }
+  // One that is not a map has its error already.
+  if (field) sheet.try_emplace(plain_prices);
+  return sheet;
 }
 
 Parsed<std::int64_t> parse_tokens_a_second(std::string_view text) {
@@ -81,17 +108,11 @@ std::optional<std::string> read_tokenizer(const Field& field) {
   return std::nullopt;
 }
 
-void read_terms(const Field& map, Model& model) {
-  ModelTerms& terms = model.terms;
-  model.tokenizer = read_tokenizer(map["tokenizer"]).value_or("estimate");
-  terms.exact_tokenizer = model.tokenizer != "estimate";
-  model.priced = static_cast<bool>(map["price"]);
-  terms.prices = read_prices(map["price"].as(Section::price));
+void read_terms(const Field& map, ModelTerms& terms) {
   terms.context_window = map["context_window"].tokens();
   terms.max_output_tokens = map["max_output_tokens"].tokens();
   assign(terms.weights.model, map["weight"].weight());
   assign(terms.weights.output, map["output_weight"].weight(true));
-  assign(terms.reasoning, map["reasoning"].parse(parse_flag));
   assign(terms.max_output_rate, map["max_output_rate"].parse(parse_tokens_a_second));
 }
 
@@ -106,7 +127,9 @@ void read_model(const Field& entry, Draft& draft, KvBytes& kv_bytes) {
   if (model.upstream_model.ends_with('*')) {
     map["upstream_model"].reject("is sent as it stands; leave it out to send the name that the client used");
   }
-  read_terms(map, model);
+  read_terms(map, model.terms);
+  draft.written_models[&model] = {read_tokenizer(map["tokenizer"]), map["reasoning"].parse(parse_flag),
+                                  read_price_sheet(map["price"])};
   model.limits = {.scope = Scope::model, .name = model.name};
   draft.fill(model.limits, read_limits(map["limits"]));
 

@@ -145,6 +145,8 @@ class UpstreamReader {
       map_["ca_file"].error("has no effect: no URL here is https");
 
     read_cap_field();
+    if (is_provider(upstream_.kind)) upstream_.price_provider = name_of(upstream_.kind);
+    assign(upstream_.price_provider, map_["price_provider"].name());
     read_headers(map_["headers"], upstream_);
     assign(upstream_.api_version, map_["api_version"].parse(parse_api_version));
     if (upstream_.kind != UpstreamKind::azure)

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "admission/bound.hpp"
 #include "config/draft.hpp"
 #include "core/text.hpp"
 
@@ -42,11 +43,18 @@ std::array<TokenUsage, 2> largest_requests(const RequestRules& rules, const Mode
            {.input = std::min(input, window - output), .output = output}}};
 }
 
-std::string describe(const Key& key, const Model& model, const TokenUsage& request) {
+// Anthropic's clients ask for long cache writes as a matter of course.
+NanoUsd held_for(const TokenUsage& request, const Model& model) {
+  const Bound bound{.input = {request.input, request.input},
+                    .extras = {.long_cache_write = model.upstream->kind == UpstreamKind::anthropic}};
+  return worst_cost(bound, model.terms, request.output);
+}
+
+std::string describe(const Key& key, std::string_view model, const TokenUsage& request) {
   const Tenant& tenant = *key.tenant;
   return fmt::format("{} \"{}\" may ask \"{}\" for {}{} output tokens",
                      tenant.tier.empty() ? "tenant" : "tier", tenant.tier.empty() ? tenant.name : tenant.tier,
-                     model.name, request.input.n > 0 ? fmt::format("{} input and ", request.input.n) : "",
+                     model, request.input.n > 0 ? fmt::format("{} input and ", request.input.n) : "",
                      request.output.n);
 }
 
@@ -61,9 +69,9 @@ class Reviewer {
       if (!may_show_more(*key, cap != nullptr)) continue;
       for (const std::string& name : telling_names(*key)) {
         const Model* model = policy_.find_model(name);
-        if (!draft_.model_places.contains(model) || model->upstream == nullptr || !key->may_use(name))
-          continue;
-        if (!model->priced) check_price(*key, *model, name, cap);
+        if (model == nullptr || !draft_.model_places.contains(&model->as_written())) continue;
+        if (model->upstream == nullptr || !key->may_use(name)) continue;
+        if (!model->priced) check_price(*key, model->as_written(), name, cap);
         check_fit(*key, *model, name);
       }
     }
@@ -114,6 +122,8 @@ class Reviewer {
   }
 
   void check_price(const Key& key, const Model& model, std::string_view name, const Limit* cap) {
+    // The names that the price file lacks are refused as they come.
+    if (draft_.price_file_failed || draft_.patterns_with_prices.contains(&model)) return;
     for (const Claim& claim : policy_.claims_for({.key = &key}, model, name, Tokens{largest_amount})) {
       if (cap == nullptr) cap = spend_cap_in(claim.set);
     }
@@ -121,15 +131,15 @@ class Reviewer {
     report_.error(
         draft_.model_places.at(&model),
         fmt::format(
-            "has no price, but the key \"{}\" of the tenant \"{}\" can use it under the spend cap at {}; "
+            "has no price{}, but the key \"{}\" of the tenant \"{}\" can use it under the spend cap at {}; "
             "give it a price, or {{input: 0, output: 0}} if it is free",
-            key.name, printable(key.tenant->name), draft_.limit_places.at(cap)->path));
+            policy_.price_file.empty() ? "" : " here, and none that can be used in the price file", key.name,
+            printable(key.tenant->name), draft_.limit_places.at(cap)->path));
   }
 
   void check_fit(const Key& key, const Model& model, std::string_view name) {
     for (const TokenUsage& request : largest_requests(key.rules, model.terms)) {
-      const Quantities needs =
-          measure(request, model.terms.prices.worst_cost(request.input, request.output), model.terms.weights);
+      const Quantities needs = measure(request, held_for(request, model), model.terms.weights);
       for (const Claim& claim : policy_.claims_for({.key = &key}, model, name, request.input)) {
         for (const Limit& limit : claim.set->limits) {
           if (needs[limit.meter] <= room_in(limit)) continue;
@@ -137,11 +147,11 @@ class Reviewer {
           if (!said_.insert(fmt::format("{}\n{}\n{}", name_of(claim.set->scope), owner, name_of(limit.meter)))
                    .second)
             continue;
-          report_.warn(
-              *draft_.limit_places.at(&limit),
-              fmt::format("{}, which needs {} and can never fit this limit's {}; {}",
-                          describe(key, model, request), amount_text(limit.meter, needs[limit.meter]),
-                          amount_text(limit.meter, limit.capacity), advice));
+          report_.warn(*draft_.limit_places.at(&limit),
+                       fmt::format("{}, which needs {} and can never fit this limit's {}; {}",
+                                   describe(key, model.pattern == nullptr ? model.name : name, request),
+                                   amount_text(limit.meter, needs[limit.meter]),
+                                   amount_text(limit.meter, limit.capacity), advice));
         }
       }
       check_kv_pool(key, model, request);
@@ -155,9 +165,10 @@ class Reviewer {
     }
     if (largest_pool == Tokens{0} || request.input + request.output <= largest_pool) return;
     if (!said_.insert("kv\n" + model.upstream->name).second) return;
-    report_.warn(draft_.model_places.at(&model),
-                 fmt::format("{}, which can never fit the {} KV tokens of the upstream \"{}\"; {}",
-                             describe(key, model, request), largest_pool.n, model.upstream->name, advice));
+    report_.warn(
+        draft_.model_places.at(&model.as_written()),
+        fmt::format("{}, which can never fit the {} KV tokens of the upstream \"{}\"; {}",
+                    describe(key, model.name, request), largest_pool.n, model.upstream->name, advice));
   }
 
   static constexpr std::string_view advice = "raise it, or lower max_input_tokens or max_output_tokens";

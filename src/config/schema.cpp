@@ -41,12 +41,14 @@ std::vector<SectionSchema> make_schema() {
       of_projects + Settings{{"per_user", limits}, {"per_ip", limits}, {"by_model"}, {"weight"}};
   const Settings of_engines{{"concurrency"}, {"kv_tokens"}, {"kv_memory"},
                             {"kv_reserve"},  {"headroom"},  {"metrics_url"}};
+  const Settings classes{{"input"},          {"output"},    {"cached_input"}, {"cache_write"},
+                         {"cache_write_1h"}, {"reasoning"}, {"audio_input"},  {"audio_output"}};
   // clang-format off
   return {
       {root, "at the top level",
        {{"version"}, {"listen"}, {"tls", tls}, {"threads"}, {"data_dir"}, {"access_log"}, {"drain_timeout"},
         {"admin", admin}, {"edge", edge}, {"upstreams"}, {"models"}, {"limits", limits}, {"tiers"}, {"tenants"},
-        {"passthrough"}, {"hosted_tools"}}},
+        {"price_file"}, {"passthrough"}, {"hosted_tools"}}},
       {tls, "under tls", {{"cert"}, {"key"}}},
       {admin, "under admin", {{"listen"}, {"token"}}},
       {edge, "under edge",
@@ -57,7 +59,7 @@ std::vector<SectionSchema> make_schema() {
       {edge_rate, "in a rate under edge.per_ip", {{"rate"}, {"burst"}}},
       {upstream, "in an upstream",
        {{"kind"}, {"url"}, {"replicas"}, {"api_key"}, {"ca_file"}, {"output_cap_field"}, {"timeouts", timeouts},
-        {"capacity", capacity}, {"limits", limits}, {"api_version"}, {"headers"}}},
+        {"capacity", capacity}, {"limits", limits}, {"api_version"}, {"headers"}, {"price_provider"}}},
       {timeouts, "under an upstream's timeouts", {{"connect"}, {"first_byte"}, {"idle"}, {"total"}}},
       {capacity, "under an upstream's capacity", of_engines + Settings{{"long_context", long_context}}},
       {long_context, "under an upstream's capacity.long_context", {{"above"}, {"share"}, {"limits", limits}}},
@@ -70,8 +72,10 @@ std::vector<SectionSchema> make_schema() {
         {"kv_shape", kv_shape}, {"price", price}, {"weight"}, {"output_weight"}, {"reasoning"},
         {"max_output_rate"}, {"limits", limits}}},
       {kv_shape, "under a model's kv_shape", {{"layers"}, {"kv_heads"}, {"head_dim"}, {"bytes"}}},
-      {price, "under a model's price",
-       {{"input"}, {"output"}, {"cached_input"}, {"cache_write"}, {"cache_write_1h"}}},
+      {price, "under a model's price", classes + Settings{{"above"}, {"service_tiers", service_tiers}}},
+      {long_price, "under a size in a price's above", classes},
+      {service_tiers, "under a price's service_tiers", {{"priority"}, {"flex"}, {"fast"}}},
+      {tier_price, "in a service tier", classes + Settings{{"above"}}},
       {passthrough, "in a passthrough route", {{"upstream"}, {"price_per_call"}}},
       {hosted_tool, "in a hosted tool", {{"price_per_call"}, {"max_calls"}, {"max_result_tokens"}}},
       {limits, "under limits", meters},

@@ -18,6 +18,8 @@ constexpr Prices placeholder{.input = dollar * 30, .output = dollar * 180};
 // A coding agent's long request. Money is held for a token per byte of the prompt, which is some four times
 // what it will cost.
 constexpr Tokens long_prompt_held{1'000'000};
+// An agent's first turn, with its instructions and tools.
+constexpr Tokens short_prompt_held{150'000};
 constexpr Tokens long_answer{64'000};
 
 constexpr std::string_view layout =
@@ -34,6 +36,8 @@ upstreams:
 # Prices are in USD for a million tokens. The bill is bounded only while they are no lower than the real ones.
 # Give each model its context_window and max_output_tokens too: a request that names no max_tokens is sent
 # with a cap, and a back end refuses a cap that is more than the model can give.
+# For a provider's own prices and sizes, take out `price`, add the next line and run `tokenweir prices update`.
+# price_file: prices.json
 models:
 {models}
 tenants:
@@ -83,6 +87,8 @@ std::string upstream_lines(const StarterChoices& choices) {
   }
   std::string lines = fmt::format("    url: {}\n", in_quotes(choices.url));
   if (!choices.kind.empty()) lines += fmt::format("    kind: {}\n", in_quotes(choices.kind));
+  if (!choices.api_version.empty())
+    lines += fmt::format("    api_version: {}\n", in_quotes(choices.api_version));
   return lines +
          (variable.empty() ? "    # api_key: ${UPSTREAM_API_KEY}\n" : "    api_key: ${" + variable + "}\n");
 }
@@ -95,23 +101,28 @@ std::string model_lines(std::string_view name, const Prices& prices, bool is_pla
       is_placeholder ? "  # PLACEHOLDER, high on purpose: put the real price here." : "");
 }
 
-// Room for two long requests at once, in tens of dollars.
+// Room for two long requests at once, or four short ones that write their prompt to Anthropic's one-hour
+// cache at twice the price. In tens of dollars.
 NanoUsd daily_cap(const Prices& dearest) {
   const NanoUsd step = dollar * 10;
-  const NanoUsd needed = dearest.worst_cost(long_prompt_held, long_answer) * 2;
+  const NanoUsd needed = std::max(dearest.worst_cost(long_prompt_held, long_answer) * 2,
+                                  dearest.worst_cost(short_prompt_held * 2, long_answer) * 4);
   return step * std::max<std::int64_t>(1, divide_up(needed.n, step.n));
 }
 
 // The loader is the judge of each choice, so that what is written always loads.
-void check(const std::string& yaml) {
+UpstreamKind checked_kind(const std::string& yaml) {
   const auto any_variable = [](const std::string&) { return "set"; };
-  for (const Diagnostic& diagnostic : parse_config(yaml, "starter", any_variable).diagnostics) {
+  const LoadedConfig loaded = parse_config(yaml, "starter", any_variable);
+  for (const Diagnostic& diagnostic : loaded.diagnostics) {
     const std::string& path = diagnostic.path;
     const char* option = "--model";
     if (path.starts_with("upstreams")) option = path.ends_with(".kind") ? "--kind" : "--url";
+    if (path.ends_with(".api_version")) option = "--api-version";
     if (path.starts_with("tenants") || path.find(".price.") != std::string::npos) option = "the price";
     throw std::invalid_argument(fmt::format("{}: {}", option, diagnostic.message));
   }
+  return loaded.policy->upstreams.front().kind;
 }
 
 }  // namespace
@@ -134,7 +145,7 @@ Starter make_starter(const StarterChoices& choices) {
       layout, fmt::arg("admin_token", new_secret("tw-admin-")), fmt::arg("upstream", upstream_lines(choices)),
       fmt::arg("models", models), fmt::arg("max_output", long_answer.n), fmt::arg("daily", starter.daily_cap),
       fmt::arg("monthly", plain_dollars(daily * 10)), fmt::arg("digest", hex(sha256(starter.key))));
-  check(starter.yaml);
+  starter.kind = checked_kind(starter.yaml);
   return starter;
 }
 

@@ -3,6 +3,8 @@
 
 #include <string>
 
+#include "core/upstream_kind.hpp"
+
 namespace tokenweir {
 
 // As the user typed them. All but the URL may be empty.
@@ -13,6 +15,7 @@ struct StarterChoices {
   std::string api_key_variable;
   std::string input_price;
   std::string output_price;
+  std::string api_version;
 };
 
 struct Starter {
@@ -20,6 +23,7 @@ struct Starter {
   std::string key;
   std::string daily_cap;  // "$90"
   bool has_placeholder_price = false;
+  UpstreamKind kind = UpstreamKind::compatible;
 };
 
 // Throws std::invalid_argument, naming the option, if a choice is wrong.

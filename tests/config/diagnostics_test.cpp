@@ -68,16 +68,16 @@ TEST(Errors, AreAllReportedInTheOrderOfTheFile) {
 }
 
 TEST(Errors, UnknownFeaturesAreRefused) {
-  expect_each(
-      {{"store: {url: 'redis://h'}", "store: unknown key; the nearest is"},
-       {"jwt: {}", "jwt: unknown key"},
-       {in_upstream("breaker: {failures: 5}"), "breaker: unknown key"},
-       {in_upstream("kind: anthropic"), "choose from openai, vllm, sglang, llama.cpp, ollama, compatible"},
-       {in_model("tokenizer: llama3/tokenizer.json"), "is not a known value"},
-       {"models: {m: {upstream: [u]}}", "must be a single value, not a list"},
-       {"limits: {retries: 20/min}", "limits.retries: unknown key"},
-       {in_key("secret: s, roles: [finance]"), "roles: unknown key"},
-       {"version: 2", "it reads version 1"}});
+  expect_each({{"store: {url: 'redis://h'}", "store: unknown key; the nearest is"},
+               {"jwt: {}", "jwt: unknown key"},
+               {in_upstream("breaker: {failures: 5}"), "breaker: unknown key"},
+               {in_upstream("kind: bedrock"),
+                "choose from openai, azure, anthropic, vllm, sglang, llama.cpp, ollama, compatible"},
+               {in_model("tokenizer: p50k"), "is not a known value"},
+               {"models: {m: {upstream: [u]}}", "must be a single value, not a list"},
+               {"limits: {retries: 20/min}", "limits.retries: unknown key"},
+               {in_key("secret: s, roles: [finance]"), "roles: unknown key"},
+               {"version: 2", "it reads version 1"}});
 }
 
 TEST(Errors, ASettingThatWouldDoNothingIsRefused) {
@@ -119,6 +119,33 @@ TEST(Errors, InUpstreamsAndModels) {
        {in_model("upstream_model: 'x/*'"), "is sent as it stands"},
        {in_model("price: {input: 1}"), "\"output\" is required"},
        {in_model("max_output_rate: 300"), "such as 300/s"}});
+}
+
+TEST(Errors, InHeadersTokenizersPricesAndRoutes) {
+  const auto route = [](const std::string& path) {
+    return "passthrough: {'" + path + "': {upstream: u, price_per_call: 1}}";
+  };
+  const std::string above = "price: {input: 1, output: 1, above: {";
+  expect_each({{in_upstream("headers: {Authorization: x}"), "put the key in api_key"},
+               {in_upstream("headers: {Content-Length: 1}"), "part of HTTP itself"},
+               {in_upstream("headers: {'a b': x}"), "is not a header's name"},
+               {in_upstream(R"(headers: {a: "x\r\nb: y"})"), "no control characters"},
+               {in_upstream("headers: {a: x, A: y}"), "is set twice"},
+               {in_upstream("api_version: 2024-10-21"), "unless kind is azure"},
+               {in_upstream("kind: azure, api_version: 'a&b'"), "is not an API version"},
+               {in_upstream("price_provider: groq"), "without price_file"},
+               {in_model("tokenizer: 'hf:name'"), "must be hf:ORG/NAME"},
+               {in_model("tokenizer: 'hf:../name'"), "must be hf:ORG/NAME"},
+               {in_model("tokenizer: 'hf:org/name@a/b'"), "must be hf:ORG/NAME"},
+               {in_model(above + "long: {input: 2, output: 2}}}"), "such as 200k"},
+               {in_model(above + "1k: &p {input: 2, output: 2}, 1000: *p}}"), "the same size"},
+               {route("/v1/messages/batches"), "belongs to /v1/messages"},
+               {route("/chat/completions"), "belongs to /v1/chat/completions"},
+               {route("/v1//responses"), "one exact path"},
+               {route("/v1/audio/*"), "one exact path"},
+               {"hosted_tools: {web_search_20250305: {price_per_call: 1}}", "no version or date"},
+               {"hosted_tools: {web_search: {price_per_call: 1, max_calls: 101}}", "at most 100"},
+               {in_tenant("hosted_tools: [web_search]"), "has no price under"}});
 }
 
 TEST(Errors, InTenantsAndKeys) {

@@ -163,6 +163,11 @@ TEST(Schema, EveryKeyIsRead) {
       "models: {m: @}",
       "models: {m: {kv_shape: @}}",
       "models: {m: {price: @}}",
+      "models: {m: {price: {above: {1k: @}}}}",
+      "models: {m: {price: {service_tiers: @}}}",
+      "models: {m: {price: {service_tiers: {flex: @}}}}",
+      "passthrough: {/p: @}",
+      "hosted_tools: {t: @}",
       "limits: @",
       "limits: {tokens: @}",
       "tiers: {t: @}",
@@ -267,11 +272,30 @@ TEST(Starter, AdmitsACodingAgentOnAnyModelUnderASpendCap) {
   EXPECT_NE(make_starter({url}).key, make_starter({url}).key);
 }
 
+TEST(Starter, HasRoomForFourTurnsOfClaudeCodeAtOnce) {
+  const std::string url = "https://api.anthropic.com";
+  for (const StarterChoices& choices : std::vector<StarterChoices>{{url}, {url, "", "", "", "1", "50"}}) {
+    const Starter starter = make_starter(choices);
+    EXPECT_EQ(starter.kind, UpstreamKind::anthropic);
+    const auto policy = parse(starter.yaml).policy;
+    const InputSize input{Tokens{30'000}, Tokens{120'000}};
+    const Ask ask{.input = input,
+                  .longest_prompt = input,
+                  .output_cap = Tokens{128'000},
+                  .extras = {.long_cache_write = true}};
+    const auto ticket = std::get<Ticket>(plan_request(
+        *policy, {&policy->keys[0]}, *policy->find_model("claude-opus-5"), "claude-opus-5", ask, true));
+    for (const Limit& limit : policy->tenants[0].limits->limits)
+      EXPECT_GE(limit.amount, 4 * ticket.bound.money.n);
+  }
+}
+
 TEST(Starter, NamesTheOptionThatIsWrong) {
   const std::string url = "http://h/v1";
   for (const auto& wrong : std::vector<std::pair<StarterChoices, std::string>>{
            {{"h:80"}, "--url: must be an http"},
            {{url, "vlm"}, "--kind: \"vlm\" is not a known value; did you mean \"vllm\"?"},
+           {{url, "", "", "", "", "", "2024-10-21"}, "--api-version: has no effect"},
            {{url, "", "a*b"}, "--model"},
            {{url, "", "", "sk-abc"}, "not the key itself"},
            {{url, "", "", "", "1"}, "go together"},

@@ -1,0 +1,122 @@
+#include "config/known_models.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include <absl/strings/ascii.h>
+
+#include "core/text.hpp"
+
+namespace tokenweir::config {
+namespace {
+
+constexpr ImageFormula tiles(std::int64_t base, std::int64_t per_tile) {
+  return {.kind = ImageFormula::Kind::tiles, .base = Tokens{base}, .per_tile = Tokens{per_tile}};
+}
+
+constexpr ImageFormula patches(std::int64_t pixels, std::int64_t most, std::int64_t percent) {
+  return {.kind = ImageFormula::Kind::patches,
+          .patch_pixels = pixels,
+          .most_patches = most,
+          .multiplier = Ratio::percent(percent)};
+}
+
+constexpr std::string_view o200k = "o200k_base";
+constexpr std::string_view cl100k = "cl100k_base";
+constexpr std::string_view estimate = "estimate";
+
+// The first match wins. A wide pattern also catches models that don't exist yet, so it claims little: an
+// unknown image formula is held at the dearest, and an estimate at a token for each byte. Where OpenAI's
+// guide and its bills disagree on a multiplier, this has the higher.
+constexpr auto models = std::to_array<KnownModel>({
+    {"gpt-3.5-turbo*", cl100k},
+    {"gpt-35-turbo*", cl100k},
+    {"gpt-4", cl100k},
+    {"gpt-4-turbo", cl100k, false, tiles(85, 170)},
+    {"gpt-4-*", cl100k},
+    {"gpt-4o", o200k, false, tiles(85, 170)},
+    {"chatgpt-4o", o200k, false, tiles(85, 170)},
+    {"gpt-4o-mini", o200k, false, tiles(2833, 5667)},
+    {"gpt-4o-*", o200k},
+    {"gpt-4.1", o200k, false, tiles(85, 170)},
+    {"gpt-4.1-mini", o200k, false, patches(32, 1536, 162)},
+    {"gpt-4.1-nano", o200k, false, patches(32, 1536, 246)},
+    {"gpt-audio*", estimate},
+    {"gpt-5", o200k, true, tiles(70, 140)},
+    {"gpt-5-mini", o200k, true, patches(32, 1536, 162)},
+    {"gpt-5-nano", o200k, true, patches(32, 1536, 246)},
+    {"gpt-5-*", o200k, true},
+    {"gpt-5.1", o200k, true, tiles(70, 140)},
+    {"gpt-5.1-*", o200k, true},
+    {"gpt-5.2", o200k, true, patches(32, 10'000, 120)},
+    {"gpt-5.2-*", o200k, true, patches(32, 10'000, 120)},
+    {"gpt-5.3-*", o200k, true, patches(32, 10'000, 120)},
+    {"gpt-5.4", o200k, true, patches(32, 10'000, 120)},
+    {"gpt-5.4-*", o200k, true},
+    {"gpt-5.5", o200k, true, patches(32, 10'000, 120)},
+    {"gpt-5.5-*", o200k, true},
+    {"gpt-5.6", o200k, true, patches(32, 30'000, 120)},
+    {"gpt-5.6-*", o200k, true, patches(32, 30'000, 120)},
+    {"gpt-6-astra", estimate, true, patches(32, 30'000, 120)},
+    {"gpt-*", estimate, true},
+    {"o1", o200k, true, tiles(75, 150)},
+    {"o1-*", o200k, true},
+    {"o3", o200k, true, tiles(75, 150)},
+    {"o3-*", o200k, true},
+    {"o4-mini", o200k, true, patches(32, 1536, 172)},
+    {"o4-mini-*", o200k, true},
+    {"codex-mini", o200k, true, patches(32, 1536, 172)},
+    {"text-embedding-3-*", cl100k},
+    {"text-embedding-ada-002*", cl100k},
+    {"claude-3*", estimate, false, patches(28, 1568, 100)},
+    {"claude-opus-4-7", estimate, false, patches(28, 4784, 100)},
+    {"claude-opus-4-8", estimate, false, patches(28, 4784, 100)},
+    {"claude-opus-4-6", estimate, false, patches(28, 1568, 100)},
+    {"claude-opus-4-5", estimate, false, patches(28, 1568, 100)},
+    {"claude-opus-4-1", estimate, false, patches(28, 1568, 100)},
+    {"claude-opus-4", estimate, false, patches(28, 1568, 100)},
+    {"claude-sonnet-4-6", estimate, false, patches(28, 1568, 100)},
+    {"claude-sonnet-4-5", estimate, false, patches(28, 1568, 100)},
+    {"claude-sonnet-4", estimate, false, patches(28, 1568, 100)},
+    {"claude-haiku-4-5", estimate, false, patches(28, 1568, 100)},
+    {"claude-opus-5*", estimate, true, patches(28, 4784, 100)},
+    {"claude-sonnet-5*", estimate, true, patches(28, 4784, 100)},
+    {"claude-haiku-5*", estimate, true, patches(28, 4784, 100)},
+    {"claude-fable-5*", estimate, true, patches(28, 4784, 100)},
+    {"claude-mythos-5*", estimate, true, patches(28, 4784, 100)},
+    {"claude-*", estimate, true},
+});
+
+// In `shape`, 0 stands for any digit.
+bool ends_like(std::string_view name, std::string_view shape) {
+  return name.size() > shape.size() &&
+         std::ranges::equal(name.substr(name.size() - shape.size()), shape, [](char letter, char wanted) {
+           return wanted == '0' ? absl::ascii_isdigit(letter) : letter == wanted;
+         });
+}
+
+// "gpt-4o" for "openai/gpt-4o-2024-08-06" and "ft:gpt-4o-2024-08-06:acme::id".
+std::string_view family_of(std::string_view name) {
+  for (const std::string_view prefix : {"openai/", "anthropic/", "ft:"}) {
+    if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
+  }
+  name = name.substr(0, name.find(':'));
+  for (const std::string_view date : {"-0000-00-00", "-00000000", "-0000", "-latest"}) {
+    if (ends_like(name, date)) return name.substr(0, name.size() - date.size());
+  }
+  return name;
+}
+
+}  // namespace
+
+std::span<const KnownModel> known_models() { return models; }
+
+const KnownModel* find_known_model(std::string_view name) {
+  const std::string_view family = family_of(name);
+  for (const KnownModel& model : models) {
+    if (matches_pattern(model.pattern, family)) return &model;
+  }
+  return nullptr;
+}
+
+}  // namespace tokenweir::config

@@ -1,0 +1,235 @@
+#include "config/price_file.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include <fmt/core.h>
+#include <simdjson.h>
+
+#include "core/text.hpp"
+
+namespace tokenweir::config {
+namespace {
+
+namespace dom = simdjson::dom;
+
+using Class = std::optional<NanoUsd> WrittenPrices::*;
+
+// A field's name is one of these, then perhaps a size of input, then perhaps a service tier.
+constexpr auto classes = std::to_array<std::pair<std::string_view, Class>>({
+    {"input_cost_per_token", &WrittenPrices::input},
+    {"output_cost_per_token", &WrittenPrices::output},
+    {"cache_read_input_token_cost", &WrittenPrices::cached_input},
+    {"cache_creation_input_token_cost_above_1hr", &WrittenPrices::cache_write_1h},
+    {"cache_creation_input_token_cost_above_12hr", &WrittenPrices::cache_write_1h},
+    {"cache_creation_input_token_cost", &WrittenPrices::cache_write},
+    {"output_cost_per_reasoning_token", &WrittenPrices::reasoning},
+    {"input_cost_per_audio_token", &WrittenPrices::audio_input},
+    {"output_cost_per_audio_token", &WrittenPrices::audio_output},
+});
+
+// Parts of the names of costs that never add to what we charge: hosted tools, which have prices of their own;
+// cached audio, which we charge as audio; batches; and the same prices in another unit.
+constexpr auto harmless_costs =
+    std::to_array<std::string_view>({"search_context", "grounding", "code_interpreter", "file_search",
+                                     "audio_token_cost", "_batches", "_dbu_"});
+
+bool has(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
+
+template <class Value>
+std::optional<Value> as(simdjson::simdjson_result<dom::element> element) {
+  Value value{};
+  if (element.get(value) != simdjson::SUCCESS) return std::nullopt;
+  return value;
+}
+
+// From dollars for one token. It goes by the number's shortest decimal form, which is what was written:
+// multiplying the double would make some prices a billionth too high or too low.
+std::optional<NanoUsd> for_a_million(double dollars) {
+  if (dollars < 0 || dollars > 1) return std::nullopt;
+  if (dollars == 0) return NanoUsd{0};
+  constexpr std::size_t places = 15;
+  std::array<char, 400> buffer{};  // The smallest double has 324 places.
+  const char* end = std::to_chars(buffer.begin(), buffer.end(), dollars, std::chars_format::fixed).ptr;
+  const std::string_view written{buffer.data(), end};
+  std::int64_t nanos = written[0] - '0';
+  for (std::size_t at = 2; at < 2 + places; ++at)
+    nanos = nanos * 10 + (at < written.size() ? written[at] - '0' : 0);
+  return NanoUsd{written.size() > 2 + places ? nanos + 1 : nanos};
+}
+
+std::optional<Tokens> tokens_in(simdjson::simdjson_result<dom::element> element) {
+  constexpr double most = 1e12;
+  const auto count = as<double>(element);
+  if (!count || *count < 0 || *count > most) return std::nullopt;
+  return Tokens{static_cast<std::int64_t>(*count)};
+}
+
+std::optional<Tokens> size_in(simdjson::simdjson_result<dom::element> element) {
+  const auto size = tokens_in(element);
+  return size == Tokens{0} ? std::nullopt : size;
+}
+
+// Takes "_above_200k_tokens" from the start of `rest`.
+std::optional<Tokens> take_size(std::string_view& rest) {
+  constexpr std::string_view before = "_above_";
+  constexpr std::string_view after = "k_tokens";
+  const std::size_t end = rest.find(after);
+  if (!rest.starts_with(before) || end == std::string_view::npos) return std::nullopt;
+  const auto thousands = parse_digits<std::uint32_t>(rest.substr(before.size(), end - before.size()));
+  if (!thousands) return std::nullopt;
+  rest.remove_prefix(end + after.size());
+  return Tokens{*thousands} * 1000;
+}
+
+// Gathers one entry's prices. Anything that might make its bill higher than they say spoils them.
+class SheetReader {
+ public:
+  PriceSheet read(dom::object entry, bool generates) {
+    read_costs(entry, Tokens{0});
+    // A price that is announced counts from now, if it is higher.
+    for (const dom::object later : objects_in(entry["scheduled_pricing"])) read_costs(later, Tokens{0});
+    for (const dom::object step : objects_in(entry["tiered_pricing"])) {
+      const auto above = tokens_in(step["range"].at(0));
+      spoiled_ |= !above;
+      read_costs(step, above.value_or(Tokens{0}));
+    }
+    WrittenPrices& plain = sheet_[plain_prices];
+    if (!generates && !plain.output) plain.output = NanoUsd{0};
+    if (spoiled_ || !plain.input || !plain.output) return {};
+    if (other_input_ > *plain.input || other_output_ > *plain.output) return {};
+    if (const auto times = as<double>(entry["provider_specific_entry"]["fast"])) {
+      add_fast_tier(*times, *plain.input, *plain.output);
+    }
+    return std::move(sheet_);
+  }
+
+ private:
+  std::vector<dom::object> objects_in(simdjson::simdjson_result<dom::element> element) {
+    std::vector<dom::object> objects;
+    if (element.error() != simdjson::SUCCESS || element.is_null()) return objects;
+    const auto list = as<dom::array>(element);
+    spoiled_ |= !list;
+    if (!list) return objects;
+    for (const dom::element item : *list) {
+      spoiled_ |= item.get(objects.emplace_back()) != simdjson::SUCCESS;
+      if (spoiled_) return {};
+    }
+    return objects;
+  }
+
+  void read_costs(dom::object costs, Tokens above) {
+    for (const dom::key_value_pair field : costs) {
+      const auto is_in_name = [&](std::string_view part) { return has(field.key, part); };
+      if (!is_in_name("cost") || field.value.is_null() || std::ranges::any_of(harmless_costs, is_in_name))
+        continue;
+      double dollars = 0;
+      const auto price =
+          field.value.get(dollars) == simdjson::SUCCESS ? for_a_million(dollars) : std::nullopt;
+      spoiled_ |= !price;
+      // The file has zeros for prices that its authors didn't know.
+      if (price && *price > NanoUsd{0}) read_cost(field.key, *price, above);
+    }
+  }
+
+  void read_cost(std::string_view name, NanoUsd price, Tokens above) {
+    for (const auto& [start, member] : classes) {
+      if (!name.starts_with(start)) continue;
+      std::string_view rest = name.substr(start.size());
+      above = take_size(rest).value_or(above);
+      spoiled_ |= has(rest, "above");
+      // Requests for other service tiers are refused.
+      if (!rest.empty() && rest != "_flex" && rest != "_priority") return;
+      std::optional<NanoUsd>& kept = sheet_[{std::string{rest.substr(rest.empty() ? 0 : 1)}, above}].*member;
+      kept = std::max(kept.value_or(price), price);
+      return;
+    }
+    // Tokens of other kinds, such as an image's, are charged as text. That is enough unless they are dearer.
+    if (!has(name, "token") || has(name, "_tokens") || (!has(name, "input") && !has(name, "output"))) {
+      spoiled_ = true;
+    } else if (!name.ends_with("_priority")) {
+      NanoUsd& dearest = has(name, "input") ? other_input_ : other_output_;
+      dearest = std::max(dearest, price);
+    }
+  }
+
+  void add_fast_tier(double times, NanoUsd input, NanoUsd output) {
+    const auto ratio = parse_ratio(fmt::format("{}", times)).value;
+    if (!ratio || *ratio < Ratio{}) return;
+    sheet_[{"fast", Tokens{0}}] = {.input = NanoUsd{ratio->of(input.n)},
+                                   .output = NanoUsd{ratio->of(output.n)}};
+    if (const auto cached = sheet_[plain_prices].cached_input) {
+      sheet_[{"fast", Tokens{0}}].cached_input = NanoUsd{ratio->of(cached->n)};
+    }
+  }
+
+  PriceSheet sheet_;
+  NanoUsd other_input_;
+  NanoUsd other_output_;
+  bool spoiled_ = false;
+};
+
+std::optional<ListedModel> read_entry(std::string_view name, dom::object entry) {
+  constexpr auto token_modes =
+      std::to_array<std::string_view>({"chat", "completion", "responses", "embedding"});
+  const auto mode = as<std::string_view>(entry["mode"]);
+  if (mode && std::ranges::count(token_modes, *mode) == 0) return std::nullopt;
+  if (name.empty() || name == "sample_spec" || has(name, "*")) return std::nullopt;
+
+  ListedModel model{.provider = std::string{as<std::string_view>(entry["litellm_provider"]).value_or("")},
+                    .context_window = size_in(entry["max_input_tokens"]),
+                    .max_output_tokens = size_in(entry["max_output_tokens"])};
+  // These search on every request, asked or not, and bill each search.
+  const bool always_searches = has(name, "-search") || has(name, "sonar");
+  if (!always_searches) model.prices = SheetReader{}.read(entry, mode != "embedding");
+  if (!mode && model.prices.empty()) return std::nullopt;
+  return model;
+}
+
+}  // namespace
+
+Parsed<PriceFile> PriceFile::parse(std::string_view json) {
+  constexpr std::string_view byte_order_mark = "\uFEFF";
+  if (json.starts_with(byte_order_mark)) json.remove_prefix(byte_order_mark.size());
+  dom::parser parser;
+  dom::element root;
+  if (const auto error = parser.parse(simdjson::padded_string{json}).get(root); error != simdjson::SUCCESS) {
+    return Fault{fmt::format("is not JSON in UTF-8 ({})", simdjson::error_message(error))};
+  }
+  dom::object entries;
+  if (root.get(entries) != simdjson::SUCCESS)
+    return Fault{"is not a JSON object with an entry for each model"};
+
+  PriceFile file;
+  for (const dom::key_value_pair field : entries) {
+    dom::object entry;
+    if (field.value.get(entry) != simdjson::SUCCESS) continue;
+    if (auto model = read_entry(field.key, entry)) file.models[std::string{field.key}] = std::move(*model);
+  }
+  if (file.priced_count() == 0) {
+    return Fault{"has no model with an input_cost_per_token and an output_cost_per_token above zero"};
+  }
+  return file;
+}
+
+std::size_t PriceFile::priced_count() const {
+  return std::ranges::count_if(models, [](const auto& entry) { return !entry.second.prices.empty(); });
+}
+
+PriceList PriceFile::list_of(std::string_view provider) const {
+  const std::string prefix = fmt::format("{}/", provider);
+  PriceList list;
+  for (const auto& [name, model] : models) {
+    if (!provider.empty() && name.starts_with(prefix)) {
+      // What follows "azure/" with another slash is a region, not a part of the name.
+      const std::string rest = name.substr(prefix.size());
+      if (provider != "azure" || !has(rest, "/")) list[rest] = &model;
+    } else if (!has(name, "/") && (provider.empty() || model.provider == provider)) {
+      list.try_emplace(name, &model);
+    }
+  }
+  return list;
+}
+
+}  // namespace tokenweir::config

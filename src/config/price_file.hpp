@@ -1,0 +1,37 @@
+// Reads a file of prices in LiteLLM's format. Pure.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "config/price_sheet.hpp"
+#include "config/values.hpp"
+#include "core/string_map.hpp"
+
+namespace tokenweir::config {
+
+inline constexpr Bytes max_price_file = mebibytes(64);
+
+struct ListedModel {
+  std::string provider;
+  PriceSheet prices;  // Empty unless tokens are all that it bills, at prices that are known.
+  std::optional<Tokens> context_window;
+  std::optional<Tokens> max_output_tokens;
+};
+
+// Models by their names at one provider. It views the file's.
+using PriceList = StringMap<const ListedModel*>;
+
+struct PriceFile {
+  StringMap<ListedModel> models;  // Those for chat, completions, responses and embeddings.
+
+  // A file with no priced model is a fault, since it is most likely some other file.
+  static Parsed<PriceFile> parse(std::string_view json);
+
+  std::size_t priced_count() const;
+  // With no provider, the models that the file names without a prefix.
+  PriceList list_of(std::string_view provider) const;
+};
+
+}  // namespace tokenweir::config

@@ -1,0 +1,71 @@
+#include "config/price_sheet.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace tokenweir::config {
+namespace {
+
+// `price`, changed as `from` was to make `to`.
+NanoUsd in_proportion(NanoUsd price, NanoUsd from, NanoUsd to) {
+  return from == NanoUsd{0} ? std::max(price, to) : NanoUsd{divide_up(Wide{price.n} * to.n, from.n)};
+}
+
+// A discount is never assumed, and a surcharge that `like` has is kept in proportion.
+Prices filled(const WrittenPrices& written, NanoUsd input, NanoUsd output, const Prices& like) {
+  Prices prices{.input = written.input.value_or(input), .output = written.output.value_or(output)};
+  const auto as_input = [&](NanoUsd price) { return in_proportion(price, like.input, prices.input); };
+  const auto as_output = [&](NanoUsd price) { return in_proportion(price, like.output, prices.output); };
+  prices.cached_input = written.cached_input.value_or(prices.input);
+  prices.cache_write = written.cache_write.value_or(std::max(prices.input, as_input(like.cache_write)));
+  prices.cache_write_1h = written.cache_write_1h.value_or(
+      std::max({prices.input, prices.cache_write, as_input(like.cache_write_1h)}));
+  if (like.reasoning) prices.reasoning = std::max(prices.output, as_output(*like.reasoning));
+  if (like.audio_input) prices.audio_input = std::max(*like.audio_input, as_input(*like.audio_input));
+  if (like.audio_output) prices.audio_output = std::max(*like.audio_output, as_output(*like.audio_output));
+  if (written.reasoning) prices.reasoning = written.reasoning;
+  if (written.audio_input) prices.audio_input = written.audio_input;
+  if (written.audio_output) prices.audio_output = written.audio_output;
+  return prices;
+}
+
+WrittenPrices written_for(const PriceSheet& sheet, const PriceSheet::key_type& key) {
+  const auto found = sheet.find(key);
+  return found == sheet.end() ? WrittenPrices{} : found->second;
+}
+
+// A service tier gets a step wherever the plain one has one, or a long request would escape the surcharge.
+void add_long_context(ModelTerms& terms, const PriceSheet& sheet, const std::string& tier) {
+  std::set<Tokens> steps;
+  for (const auto& [key, written] : sheet) {
+    if ((key.first.empty() || key.first == tier) && key.second > Tokens{0}) steps.insert(key.second);
+  }
+  for (const Tokens above : steps) {
+    const Prices below = terms.prices_for(tier, above);
+    const Prices plain_below = terms.prices_for("", above);
+    const Prices plain = terms.prices_for("", above + Tokens{1});
+    terms.price_variants.push_back(
+        {tier, above,
+         filled(written_for(sheet, {tier, above}), in_proportion(below.input, plain_below.input, plain.input),
+                in_proportion(below.output, plain_below.output, plain.output), below)});
+  }
+}
+
+}  // namespace
+
+void set_prices(ModelTerms& terms, const PriceSheet& sheet, bool writes_cost_more) {
+  constexpr Prices anthropics_ratios{
+      .input = NanoUsd{100}, .cache_write = NanoUsd{125}, .cache_write_1h = NanoUsd{200}};
+  terms.prices =
+      filled(written_for(sheet, plain_prices), {}, {}, writes_cost_more ? anthropics_ratios : Prices{});
+  terms.price_variants.clear();
+  add_long_context(terms, sheet, "");
+  for (const auto& [key, written] : sheet) {
+    const auto& [tier, above] = key;
+    if (tier.empty() || above > Tokens{0} || !written.input || !written.output) continue;
+    terms.price_variants.push_back({tier, above, filled(written, {}, {}, terms.prices)});
+    add_long_context(terms, sheet, tier);
+  }
+}
+
+}  // namespace tokenweir::config

@@ -1,0 +1,33 @@
+// Prices as somebody wrote them, with gaps, and how the gaps are filled. Pure.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "admission/terms.hpp"
+
+namespace tokenweir::config {
+
+struct WrittenPrices {
+  std::optional<NanoUsd> input;
+  std::optional<NanoUsd> output;
+  std::optional<NanoUsd> cached_input;
+  std::optional<NanoUsd> cache_write;
+  std::optional<NanoUsd> cache_write_1h;
+  std::optional<NanoUsd> reasoning;
+  std::optional<NanoUsd> audio_input;
+  std::optional<NanoUsd> audio_output;
+};
+
+// By service tier, and by the size of input above which they apply.
+using PriceSheet = std::map<std::pair<std::string, Tokens>, WrittenPrices>;
+
+inline const PriceSheet::key_type plain_prices;
+
+// Sets the model's prices and their variants. A service tier that lacks its own input or output price is left
+// out. `writes_cost_more` is for Anthropic's models, whose cache writes are always dearer than other input.
+void set_prices(ModelTerms& terms, const PriceSheet& sheet, bool writes_cost_more);
+
+}  // namespace tokenweir::config
