@@ -14,6 +14,7 @@ Action declare_check(Options& options);
 Action declare_fake_engine(Options& options);
 Action declare_init(Options& options);
 Action declare_demo(Options& options);
+Action declare_prices(Options& options);
 Action declare_serve(Options& options);
 Action declare_tokens(Options& options);
 Action declare_usage(Options& options);

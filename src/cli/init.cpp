@@ -1,16 +1,13 @@
-#include <cerrno>
-#include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 #include <system_error>
 
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
+#include "cli/whole_file.hpp"
 #include "config/starter.hpp"
 #include "core/text.hpp"
 
@@ -23,23 +20,15 @@ struct InitOptions {
   bool force = false;
 };
 
-// The file appears whole or not at all, and only its owner can ever read it.
+// It holds the admin token.
 void write_private_file(const std::string& path, const std::string& text, bool replace) {
-  const auto fail = [&](int error) {
-    if (error == EEXIST) throw std::runtime_error(path + " exists already; use --force to replace it");
-    throw std::system_error(error, std::generic_category(), "can't write " + path);
-  };
-  std::string draft = path + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) fail(errno);
-  errno = ENOSPC;  // A short write sets none.
-  const bool done =
-      write(descriptor, text.data(), text.size()) == std::ssize(text) && fsync(descriptor) == 0 &&
-      (replace ? std::rename(draft.c_str(), path.c_str()) : link(draft.c_str(), path.c_str())) == 0;
-  const int error = errno;
-  close(descriptor);
-  unlink(draft.c_str());
-  if (!done) fail(error);
+  using std::filesystem::perms;
+  try {
+    write_whole_file(path, text, perms::owner_read | perms::owner_write, replace);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::file_exists) throw;
+    throw std::runtime_error(path + " exists already; use --force to replace it");
+  }
 }
 
 std::string shell_word(const std::string& text) {

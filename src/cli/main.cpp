@@ -54,6 +54,7 @@ const std::vector<Command>& commands() {
   static const std::vector<Command> all{
       {"init", "Write a first configuration file, with a new key", declare_init},
       {"check", "Find the errors in a configuration file", declare_check},
+      {"prices", "Fetch the price file: tokenweir prices update", declare_prices},
       {"serve", "Run the gateway", declare_serve},
       {"demo", "Show the gateway at work in front of a fake engine", declare_demo},
       {"usage", "Report what was used and spent", declare_usage},

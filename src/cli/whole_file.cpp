@@ -1,0 +1,32 @@
+#include "cli/whole_file.hpp"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <system_error>
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace tokenweir::cli {
+
+void write_whole_file(const std::string& path, std::string_view text, std::filesystem::perms permissions,
+                      bool replace) {
+  const auto fail = [&](int error) {
+    throw std::system_error(error, std::generic_category(), "can't write " + path);
+  };
+  std::string draft = path + ".XXXXXX";
+  const int descriptor = mkstemp(draft.data());
+  if (descriptor < 0) fail(errno);
+  errno = ENOSPC;  // A short write sets none.
+  const bool done =
+      write(descriptor, text.data(), text.size()) == std::ssize(text) &&
+      fchmod(descriptor, static_cast<mode_t>(permissions)) == 0 && fsync(descriptor) == 0 &&
+      (replace ? std::rename(draft.c_str(), path.c_str()) : link(draft.c_str(), path.c_str())) == 0;
+  const int error = errno;
+  close(descriptor);
+  unlink(draft.c_str());
+  if (!done) fail(error);
+}
+
+}  // namespace tokenweir::cli
