@@ -1,8 +1,13 @@
 #include <algorithm>
+#include <future>
 #include <random>
 
-#include <gtest/gtest.h>
+#include <absl/cleanup/cleanup.h>
+#include <gmock/gmock.h>
 
+#include "net/compress.hpp"
+#include "net/download.hpp"
+#include "net/proxy.hpp"
 #include "net/server.hpp"
 #include "net/whole_fetch.hpp"
 
@@ -35,7 +40,8 @@ TEST(Timer, EachFiresOnceInTheOrderOfItsLastSetting) {
   EXPECT_EQ(fired, expected);
 }
 
-// Echoes each body; /stream does so in two chunks, and /silent never answers.
+// Echoes each body; /stream does so in two chunks, /zstd calls it compressed, and /silent never answers.
+// /go redirects to its query, and /show gives the target and the `key` header.
 class Loopback : public testing::Test, public Service {
  protected:
   class Echo final : public Handler {
@@ -44,6 +50,8 @@ class Loopback : public testing::Test, public Service {
 
     void on_body(std::string body) override {
       if (exchange_.head().path() == "/silent") return;
+      if (exchange_.head().path() == "/zstd")
+        return exchange_.respond(200, "content-encoding: zstd\r\n", body);
       if (exchange_.head().path() != "/stream") return exchange_.respond(200, "", body);
       exchange_.start_stream(200, "");
       exchange_.write(std::string_view{body}.substr(0, 1));
@@ -61,7 +69,15 @@ class Loopback : public testing::Test, public Service {
   };
 
   void on_request(Exchange& exchange) override {
-    if (exchange.head().path() == "/early") return exchange.respond(401, "", "no");
+    const RequestHead& head = exchange.head();
+    if (head.path().ends_with("/go"))
+      return exchange.respond(302, "location: " + std::string{head.query()} + "\r\n", "moved");
+    if (head.path().ends_with("/show")) {
+      return exchange.respond(200, "",
+                              head.target + " " + std::string{head.headers.find("key").value_or("no key")});
+    }
+    if (head.path().ends_with("/locked")) return exchange.respond(407, "", "");
+    if (head.path() == "/early") return exchange.respond(401, "", "no");
     exchange.read_body(std::make_shared<Echo>(*this, exchange));
   }
   void on_bad_request(Exchange& exchange, const Refusal& refusal) override {
@@ -69,18 +85,31 @@ class Loopback : public testing::Test, public Service {
   }
 
   WholeAnswer post(std::string_view path, std::string_view body, Duration timeout = 60s) {
+    return send(client_, {.url = &url_, .path = path, .body = body}, timeout);
+  }
+
+  WholeAnswer send(Client& client, const ClientRequest& request, Duration timeout = 60s) {
     WholeAnswer result;
-    const WholeFetch fetch{loop_,
-                           client_,
-                           {.url = &url_, .path = path, .body = body},
-                           timeout,
-                           mebibytes(16),
-                           [&](WholeAnswer answer) {
+    const WholeFetch fetch{loop_, client, request, timeout, mebibytes(100), [&](WholeAnswer answer) {
                              result = std::move(answer);
                              loop_.stop();
                            }};
     loop_.run();
     return result;
+  }
+
+  // The file, or else why not.
+  std::string downloaded(const std::string& target, Bytes max_size = kibibytes(1)) {
+    auto result = std::async(std::launch::async, [&] {
+      const absl::Cleanup stop = [this] { loop_.stop(); };
+      return download(url_.text() + target, max_size, "key: secret\r\n");
+    });
+    loop_.run();
+    try {
+      return result.get();
+    } catch (const std::runtime_error& error) {
+      return error.what();
+    }
   }
 
   Loop loop_;
@@ -123,6 +152,64 @@ TEST_F(Loopback, DroppingAFetchIsSeenByTheServer) {
 TEST_F(Loopback, AClosedPortIsUnreachable) {
   listener_.reset();
   EXPECT_EQ(post("/", "").error, "cannot connect: Connection refused");
+}
+
+TEST_F(Loopback, TheAnswerToAHeadHasNoBodyAndLeavesTheConnectionUsable) {
+  for (const char* path : {"/", "/stream"}) {
+    const WholeAnswer answer = send(client_, {.url = &url_, .method = "HEAD", .path = path, .body = "hello"});
+    EXPECT_EQ(answer.status, 200);
+    EXPECT_EQ(answer.body, "");
+    EXPECT_EQ(post(path, "next").body, "next");
+  }
+  EXPECT_EQ(connections_, 1);
+}
+
+TEST_F(Loopback, ACompressedAnswerIsDecodedUnlessItIsBrokenOrExpandsTooFar) {
+  const std::string bytes = zstd("hello");
+  EXPECT_EQ(post("/zstd", bytes).body, "hello");
+  EXPECT_EQ(post("/zstd", bytes.substr(0, 8)).error, "the answer's compressed data is cut short");
+  EXPECT_EQ(post("/zstd", "hello").error, "the answer's compressed data is corrupt");
+  EXPECT_EQ(post("/zstd", zstd_of_spaces(600, 17)).error, "the answer's compressed data expands too far");
+}
+
+TEST_F(Loopback, ADownloadFollowsFiveRedirectsAndNoMore) {
+  EXPECT_EQ(downloaded("/a/go?go?go?go?go?b/show?x=%2F"), "/a/b/show?x=%2F secret");
+  EXPECT_EQ(downloaded("/go?go?go?go?go?go?show"),
+            "cannot download " + url_.text() + "/go: it redirects more than 5 times");
+}
+
+TEST_F(Loopback, ADownloadsHeadersStayWithItsFirstOrigin) {
+  const Listener other{loop_, *Endpoint::parse("127.0.0.1:0"),
+                       [this](Accepted accepted) { server_.adopt(std::move(accepted)); }};
+  EXPECT_EQ(downloaded("/go?http://" + other.endpoint().text() + "/show"), "/show no key");
+}
+
+TEST_F(Loopback, AFailedDownloadSaysWhyWithoutItsQuery) {
+  EXPECT_EQ(downloaded("/early?token=1"),
+            "cannot download " + url_.text() + "/early: the server answered 401");
+  EXPECT_EQ(downloaded("/show", Bytes{12}), "/show secret");
+  EXPECT_THAT(downloaded("/show", Bytes{11}), testing::EndsWith("it is larger than 11 bytes"));
+}
+
+TEST_F(Loopback, AProxyIsGivenWholeUrlsOnOneConnectionAndMayRefuse) {
+  const std::string proxy = url_.text();
+  const ProxyRules rules{
+      [&](std::string_view name) { return name == "http_proxy" ? proxy.c_str() : nullptr; }};
+  Client client{loop_, rules};
+  const Url url = *Url::parse("http://upstream.test:81/v1");
+  EXPECT_EQ(send(client, {.url = &url, .path = "/show?a"}).body, "http://upstream.test:81/v1/show?a no key");
+  EXPECT_EQ(send(client, {.url = &url, .path = "/locked"}).error,
+            "the proxy " + url_.authority() + " refused with status 407");
+  EXPECT_EQ(connections_, 1);
+}
+
+TEST_F(Loopback, AnUnusableProxyIsNotBypassedButLoopbackNeedsNone) {
+  const ProxyRules rules{
+      [](std::string_view name) { return name == "all_proxy" ? "socks5://127.0.0.1" : nullptr; }};
+  Client client{loop_, rules};
+  const Url url = *Url::parse("http://upstream.test");
+  EXPECT_THAT(send(client, {.url = &url}).error, testing::StartsWith("all_proxy cannot be used"));
+  EXPECT_EQ(send(client, {.url = &url_}).status, 200);
 }
 
 TEST_F(Loopback, APortCannotBeTakenTwice) {
