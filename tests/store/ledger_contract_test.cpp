@@ -94,6 +94,21 @@ TEST_P(LedgerContract, ACallerWithNoRequestCreditIsRefusedEarly) {
   EXPECT_FALSE(ledger.check_credit(requests.claims()));
 }
 
+TEST_P(LedgerContract, AResponseIsFoundOnlyByItsTenantUntilItIsForgottenOrExpires) {
+  ledger.remember_response(response_of("kept", 1));
+  ledger.remember_response(response_of("kept", 2));
+  ledger.remember_response(response_of("dropped", 3));
+  ledger.forget_response("other", "kept");
+  ledger.forget_response("acme", "dropped");
+  EXPECT_EQ(find(ledger, "kept").value().size, Tokens{2});
+  EXPECT_FALSE(find(ledger, "kept", "other"));
+  EXPECT_FALSE(find(ledger, "dropped"));
+  now = noon + 30 * 24h - 1s;
+  EXPECT_TRUE(find(ledger, "kept"));
+  now = noon + 30 * 24h;
+  EXPECT_FALSE(find(ledger, "kept"));
+}
+
 TEST_P(LedgerContract, ManyThreadsNeverPassACap) {
   constexpr int threads = 4;
   constexpr int each = 100;

@@ -7,6 +7,7 @@
 
 #include <sys/resource.h>
 
+#include "store/response_store.hpp"
 #include "store/schema.hpp"
 #include "store/support.hpp"
 #include "store/usage_reader.hpp"
@@ -261,6 +262,73 @@ TEST_F(OnDisk, UsageCountsARequestThatIsJustEndingExactlyOnce) {
     seen = totals();
     ASSERT_EQ(seen.cost + seen.held, NanoUsd{2000});
   }
+}
+
+TEST_F(OnDisk, ResponsesSurviveACrashAndAreDeletedOnceForgottenOrExpired) {
+  start();
+  ledger->remember_response(response_of("kept", 1));
+  ledger->remember_response(response_of("dropped", 2));
+  ledger->remember_response(response_of("old", 3, noon - 29 * 24h));
+  totals();
+  crash_and_start(24h);
+  EXPECT_THAT(find(*ledger, "kept").value(),
+              testing::FieldsAre("kept", "acme", "small", "engine", "first", Tokens{1}, noon));
+  EXPECT_FALSE(find(*ledger, "kept", "other"));
+  EXPECT_FALSE(find(*ledger, "old"));
+  ledger->forget_response("acme", "dropped");
+  EXPECT_FALSE(find(*ledger, "dropped"));
+  ledger.reset();
+  EXPECT_EQ(number("SELECT sum(size_tokens) FROM responses"), 1);
+}
+
+TEST_F(OnDisk, ResponsesOutlastAFailedCommitAndTheNewestWins) {
+  start();
+  {
+    const FullDisk full;
+    ledger->remember_response(response_of("first", 1));
+    ledger->remember_response(response_of("second", 2));
+    ASSERT_TRUE(eventually([&] { return !ledger->healthy(); }));
+    ledger->remember_response(response_of("second", 20));
+    EXPECT_TRUE(find(*ledger, "first"));
+  }
+  ledger.reset();
+  EXPECT_EQ(number("SELECT sum(size_tokens) FROM responses"), 21);
+}
+
+TEST_F(OnDisk, ResponsesThatCannotBeReadAreNotFoundUntilTheyCanBe) {
+  start();
+  ledger->remember_response(response_of("kept", 1));
+  start();
+  Database database{database_in(data_dir), Database::Access::write};
+  database.execute("ALTER TABLE responses RENAME COLUMN model TO lost");
+  EXPECT_FALSE(find(*ledger, "kept"));
+  database.execute("ALTER TABLE responses RENAME COLUMN lost TO model");
+  EXPECT_TRUE(find(*ledger, "kept"));
+}
+
+TEST_F(OnDisk, AFloodOfLookUpsIsBoundedAndDelaysNeitherCommitsNorOtherTenants) {
+  start();
+  std::promise<void> stalled;
+  std::promise<void> resumed;
+  ledger->find_response("noisy", "id", [&](const auto& /*found*/) {
+    stalled.set_value();
+    resumed.get_future().wait();
+  });
+  stalled.get_future().wait();
+  std::vector<std::string> answered;
+  const auto look_up = [&](const std::string& tenant) {
+    ledger->find_response(tenant, "id", [&, tenant](const auto& /*found*/) { answered.push_back(tenant); });
+  };
+  for (std::size_t count = 0; count < ResponseStore::max_lookups_per_tenant + 3; ++count) look_up("noisy");
+  look_up("acme");
+  EXPECT_EQ(answered.size(), 3);
+  ledger->record(refusal_of("acme"));
+  EXPECT_TRUE(eventually([&] { return number("SELECT count(*) FROM usage") == 1; }));
+
+  resumed.set_value();
+  ledger.reset();
+  ASSERT_EQ(answered.size(), ResponseStore::max_lookups_per_tenant + 4);
+  EXPECT_EQ(answered[3], "acme");
 }
 
 TEST_F(OnDisk, AReaderDoesNotBlockTheWriter) {

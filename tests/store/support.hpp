@@ -106,6 +106,20 @@ inline std::future<Verdict> ask(Ledger& ledger, const Ticket& ticket) {
   return promise->get_future();
 }
 
+inline StoredResponse response_of(const std::string& id, std::int64_t size, Time time = noon) {
+  return {id, "acme", "small", "engine", "first", Tokens{size}, time};
+}
+
+inline std::optional<StoredResponse> find(Ledger& ledger, const std::string& id,
+                                          const std::string& tenant = "acme") {
+  std::promise<std::optional<StoredResponse>> promise;
+  auto future = promise.get_future();
+  ledger.find_response(tenant, id, [kept = std::move(promise)](std::optional<StoredResponse> found) mutable {
+    kept.set_value(std::move(found));
+  });
+  return future.get();
+}
+
 // "granted", or the error's code.
 inline std::string_view outcome_of(const Verdict& verdict) {
   const auto* refusal = std::get_if<Refusal>(&verdict.answer);
