@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tokenizer/tokenizer.hpp"
+#include "tokenizer/tokenizer_file.hpp"
 
 namespace {
 
@@ -18,12 +18,12 @@ std::int64_t cpu_nanoseconds() {
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  const tokenweir::Tokenizer* tokenizer = argc == 2 ? tokenweir::built_in_tokenizer(argv[1]) : nullptr;
-  if (tokenizer == nullptr) {
-    std::cerr << "usage: count_tokens o200k_base|cl100k_base\n";
+int main(int argc, char** argv) try {
+  if (argc != 2) {
+    std::cerr << "usage: count_tokens o200k_base|cl100k_base|TOKENIZER_FILE\n";
     return 2;
   }
+  const auto tokenizer = tokenweir::open_tokenizer(argv[1]);
   std::ios::sync_with_stdio(false);
   std::vector<std::string> texts;
   for (std::streamsize size = 0; std::cin >> size;) {
@@ -35,4 +35,7 @@ int main(int argc, char** argv) {
     const std::int64_t spent = cpu_nanoseconds() - start;
     std::cout << tokens.n << ' ' << spent << '\n';
   }
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
 }

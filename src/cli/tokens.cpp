@@ -9,7 +9,7 @@
 
 #include "cli/commands.hpp"
 #include "core/text.hpp"
-#include "tokenizer/tokenizer.hpp"
+#include "tokenizer/tokenizer_file.hpp"
 
 namespace tokenweir::cli {
 namespace {
@@ -46,11 +46,7 @@ std::string read_input(const std::string& path) {
 }
 
 int print_count(const Request& request) {
-  const Tokenizer* tokenizer = built_in_tokenizer(request.tokenizer);
-  if (tokenizer == nullptr) {
-    throw std::runtime_error{
-        fmt::format("unknown tokenizer '{}'; use o200k_base or cl100k_base", printable(request.tokenizer))};
-  }
+  const auto tokenizer = open_tokenizer(request.tokenizer);
   fmt::print("{}\n", tokenizer->count(read_input(request.path)).n);
   if (std::fflush(stdout) != 0) fail_to("write to", "standard output");
   return 0;
@@ -60,7 +56,8 @@ int print_count(const Request& request) {
 
 Action declare_tokens(Options& options) {
   auto request = std::make_shared<Request>();
-  options.required("--tokenizer", request->tokenizer, "o200k_base or cl100k_base");
+  options.required("--tokenizer", request->tokenizer,
+                   "o200k_base, cl100k_base or the path of a tokenizer.json");
   options.text("FILE", request->path, "UTF-8 text; - is standard input");
   return [request] { return print_count(*request); };
 }

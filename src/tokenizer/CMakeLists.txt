@@ -1,4 +1,5 @@
-tokenweir_layer(tokenizer tokenweir_core)
+tokenweir_layer(tokenizer tokenweir_core absl::flat_hash_map absl::flat_hash_set simdjson::simdjson
+  PkgConfig::pcre2 PkgConfig::utf8proc)
 
 # It runs during every build, so it is optimised whatever the preset.
 add_executable(tokenweir_generate_table generate/main.cpp vocabulary_builder.cpp)

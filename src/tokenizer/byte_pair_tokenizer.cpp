@@ -26,16 +26,6 @@ bool is_well_formed(std::string_view text) {
   return true;
 }
 
-std::string repaired(std::string_view text) {
-  std::string out;
-  for (std::size_t at = 0; at < text.size();) {
-    const Character next = character_at(text, at);
-    out += next.well_formed ? text.substr(at, next.size) : "\xEF\xBF\xBD";
-    at += next.size;
-  }
-  return out;
-}
-
 }  // namespace
 
 // One thread's cache and working space.
@@ -47,16 +37,12 @@ class BytePairTokenizer::Counter {
   std::size_t count_some(Splitter split, std::string_view& text) {
     const std::span ends{ends_.data(), split(text, ends_)};
     deferred_ = 0;  // In case the last batch ran out of memory.
-    std::size_t start = 0;
-    for (std::size_t index = 0; index < ends.size(); start = ends[index++]) {
-      keys_[index] = {{text.data() + start, ends[index] - start}, text.size() - start};
-      cache_.prefetch(keys_[index]);
-    }
+    cache_.prepare(text, ends, keys_);
     std::size_t total = 0;
     for (std::size_t index = 0; index < ends.size(); ++index) {
       std::size_t count = cache_.find(keys_[index]);
       if (count == 0) [[unlikely]] {
-        start = index == 0 ? 0 : ends[index - 1];
+        const std::size_t start = index == 0 ? 0 : ends[index - 1];
         count = count_or_defer(text.substr(start, ends[index] - start), keys_[index]);
       }
       total += count;

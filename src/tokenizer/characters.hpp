@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 #include "tokenizer/embedded.hpp"
@@ -36,6 +37,12 @@ struct Character {
   bool is(Kinds kinds) const { return (kind & kinds) != 0; }
 };
 
+// Of a well-formed character that starts with `lead`.
+inline std::size_t utf8_size(char lead) {
+  const auto byte = static_cast<std::uint8_t>(lead);
+  return byte < 0x80 ? 1 : byte < 0xE0 ? 2 : byte < 0xF0 ? 3 : 4;
+}
+
 // Requires a first byte that is not ASCII. Ill-formed bytes are grouped as Unicode recommends for U+FFFD
 // ("maximal subparts"), and are a symbol as it is.
 inline Character first_wide_character(std::string_view text) {
@@ -62,6 +69,38 @@ inline Character character_at(std::string_view text, std::size_t at) {
   const auto byte = static_cast<std::uint8_t>(text[at]);
   if (byte < 0x80) return {tokenweir_character_kinds[byte], 1};
   return first_wide_character({text.data() + at, text.size() - at});
+}
+
+// Requires UTF-8 and a character before `at`.
+inline std::size_t previous_start(std::string_view text, std::size_t at) {
+  while ((text[--at] & 0xC0) == 0x80) {
+  }
+  return at;
+}
+
+// Requires UTF-8 that is not empty.
+inline char32_t first_code_point(std::string_view text) {
+  const auto lead = static_cast<std::uint8_t>(text[0]);
+  if (lead < 0x80) return lead;
+  const std::size_t size = utf8_size(text[0]);
+  char32_t code = lead & (0x7FU >> size);
+  for (std::size_t at = 1; at < size; ++at) code = code << 6 | (text[at] & 0x3F);
+  return code;
+}
+
+inline std::size_t run_end(std::string_view text, std::size_t at, Kinds kinds) {
+  for (Character next; (next = character_at(text, at)).is(kinds);) at += next.size;
+  return at;
+}
+
+inline std::string repaired(std::string_view text) {
+  std::string out;
+  for (std::size_t at = 0; at < text.size();) {
+    const Character next = character_at(text, at);
+    out += next.well_formed ? text.substr(at, next.size) : "\xEF\xBF\xBD";
+    at += next.size;
+  }
+  return out;
 }
 
 }  // namespace tokenweir::bpe

@@ -1,92 +1,13 @@
-// The textbook method: merge the pair of lowest rank until none is left. Pieces that miss the cache are rare
-// words, whose merges lie in cold memory, so they take turns: each one's loads arrive while the others work.
-#include <algorithm>
-#include <array>
-#include <bit>
-
 #include "tokenizer/merge.hpp"
+#include "tokenizer/merging.hpp"
 
 namespace tokenweir::bpe {
-namespace {
-
-// A piece part-way through merging. Byte i is at place i + 1, between two places that hold `no_token`.
-class Merging {
- public:
-  void start(const Vocabulary& vocabulary, std::string_view piece) {
-    const auto size = static_cast<int>(piece.size());
-    count_ = piece.size();
-    starts_ = ~std::uint64_t{0};
-    blocks_ = size / block + 1;
-    offers_.fill(no_offer);
-    for (int place = 1; place < size; ++place) {
-      tokens_[place] = vocabulary.byte_token(piece[place - 1]);
-      offers_[place] = offer(vocabulary.merged_bytes(piece[place - 1], piece[place]), place);
-    }
-    tokens_[size] = vocabulary.byte_token(piece.back());
-    tokens_[0] = tokens_[size + 1] = no_token;
-    left_place_ = right_place_ = 0;
-    left_ = right_ = vocabulary.ask(no_token, no_token);
-  }
-
-  // Makes one merge, or returns false if there is none.
-  bool step(const Vocabulary& vocabulary) {
-    Offer best = no_offer;
-    for (int first = 0; first < blocks_ * block; first += block) {
-      for (int place = first; place < first + block; ++place) best = std::min(best, offers_[place]);
-    }
-    const Offer left = offers_[left_place_] = offer(left_.merged(), left_place_);
-    const Offer right = offers_[right_place_] = offer(right_.merged(), right_place_);
-    best = std::min({best, left, right});
-    if (best >= no_offer) return false;
-
-    const int place = best % places;
-    const int absorbed = next_start(place);
-    starts_ ^= std::uint64_t{1} << absorbed;
-    --count_;
-    left_place_ = place - 1 - std::countl_zero(starts_ << (places - place));
-    right_place_ = place;
-    offers_[left_place_] = offers_[place] = offers_[absorbed] = no_offer;
-    const Rank token = tokens_[place] = static_cast<Rank>(best / places);
-    left_ = vocabulary.ask(tokens_[left_place_], token);
-    right_ = vocabulary.ask(token, tokens_[next_start(place)]);
-    return true;
-  }
-
-  std::size_t count() const { return count_; }
-
- private:
-  static constexpr int places = longest_short_piece + 2;
-  static constexpr int block = 16;
-
-  // The merge of a token with the next, ordered by rank and then by place.
-  using Offer = std::int32_t;
-  static constexpr Offer no_offer = no_token * places;
-  static Offer offer(Rank merged, int place) { return static_cast<Offer>(merged) * places + place; }
-
-  int next_start(int place) const { return place + 1 + std::countr_zero(starts_ >> (place + 1)); }
-
-  std::array<Offer, places> offers_;
-  std::array<Rank, places> tokens_;
-  std::uint64_t starts_;  // A bit for each place where a token starts.
-  std::size_t count_;
-  int blocks_;
-  // The two pairs that the last merge made, still on their way from memory.
-  int left_place_, right_place_;
-  MergeQuestion left_, right_;
-};
-
-}  // namespace
 
 void count_short_pieces(const Vocabulary& vocabulary, std::span<const std::string_view> pieces,
                         std::span<std::size_t> counts) {
   std::array<Merging, most_short_pieces> all;
   for (std::size_t index = 0; index < pieces.size(); ++index) all[index].start(vocabulary, pieces[index]);
-  for (std::uint64_t unfinished = (std::uint64_t{1} << pieces.size()) - 1; unfinished != 0;) {
-    for (std::uint64_t turns = unfinished; turns != 0; turns &= turns - 1) {
-      const int index = std::countr_zero(turns);
-      if (!all[index].step(vocabulary)) unfinished ^= std::uint64_t{1} << index;
-    }
-  }
+  merge_in_turns(vocabulary, {all.data(), pieces.size()});
   for (std::size_t index = 0; index < pieces.size(); ++index) counts[index] = all[index].count();
 }
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <span>
 #include <string_view>
 
 namespace tokenweir::bpe {
@@ -58,7 +59,14 @@ class PieceCache {
     std::size_t set_ = 0;
   };
 
-  void prefetch(const Key& key) const { __builtin_prefetch(&sets_[key.set_]); }
+  // Writes the keys of the pieces that `text` starts with, and starts loading their entries.
+  [[gnu::always_inline]] void prepare(std::string_view text, std::span<const std::size_t> ends,
+                                      std::span<Key> keys) const {
+    for (std::size_t index = 0, start = 0; index < ends.size(); start = ends[index++]) {
+      keys[index] = {{text.data() + start, ends[index] - start}, text.size() - start};
+      __builtin_prefetch(&sets_[keys[index].set_]);
+    }
+  }
 
   // 0 if unknown.
   std::size_t find(const Key& key) {

@@ -1,6 +1,7 @@
 #include "tokenizer/split.hpp"
 
 #include <cstring>
+#include <string>
 
 #include "tokenizer/ascii_window.hpp"
 #include "tokenizer/characters.hpp"
@@ -10,11 +11,6 @@ namespace tokenweir::bpe {
 namespace {
 
 constexpr Kinds punctuation = kind::symbol | kind::mark;
-
-std::size_t run_end(std::string_view text, std::size_t at, Kinds kinds) {
-  for (Character next; (next = character_at(text, at)).is(kinds);) at += next.size;
-  return at;
-}
 
 // (?i:'s|'t|'re|'ve|'m|'ll|'d)
 std::size_t contraction_end(std::string_view text, std::size_t at) {
@@ -28,9 +24,17 @@ std::size_t contraction_end(std::string_view text, std::size_t at) {
   return text.substr(at + 1).starts_with(long_s) ? at + 3 : at;
 }
 
-// \p{N}{1,3}
+// 's|'t|'re|'ve|'m|'ll|'d
+std::size_t lower_contraction_end(std::string_view text, std::size_t at) {
+  const std::size_t end = contraction_end(text, at);
+  const auto lower = [](char byte) { return byte >= 'a' && byte <= 'z'; };
+  return end != at && lower(text[at + 1]) && lower(text[end - 1]) ? end : at;
+}
+
+// \p{N}{1,most_digits}
+template <int most_digits>
 std::size_t number_end(std::string_view text, std::size_t at) {
-  for (int digits = 0; digits < 3; ++digits) {
+  for (int digits = 0; digits < most_digits; ++digits) {
     const Character next = character_at(text, at);
     if (!next.is(kind::number)) break;
     at += next.size;
@@ -79,21 +83,35 @@ std::size_t cased_word_end(std::string_view text, std::size_t at) {
   return either_end != at ? either_end : end;
 }
 
+std::size_t gpt2_piece_end(std::string_view text, std::size_t at) {
+  if (const std::size_t end = lower_contraction_end(text, at); end != at) return end;
+  const std::size_t start = text[at] == ' ' ? at + 1 : at;
+  const Character first = character_at(text, start);
+  for (const Kinds kinds : {kind::letter, kind::number, punctuation}) {
+    if (first.is(kinds)) return run_end(text, start + first.size, kinds);
+  }
+  const std::size_t end = run_end(text, at, kind::white_space);
+  return end == text.size() || previous_start(text, end) == at ? end : previous_start(text, end);
+}
+
+template <int most_digits, bool whole_at_end>
 std::size_t cl100k_piece_end(std::string_view text, std::size_t at) {
   if (const std::size_t end = contraction_end(text, at); end != at) return end;
   const Character first = character_at(text, at);
-  if (first.is(kind::number)) return number_end(text, at);
+  if (first.is(kind::number)) return number_end<most_digits>(text, at);
   const std::size_t word = first.is(kind::blank | punctuation) ? at + first.size : at;
   if (const std::size_t end = run_end(text, word, kind::letter); end != word) return end;
   if (const std::size_t end = punctuation_end(text, at, /*trailing_slashes=*/false); end != at) return end;
-  return white_space_end(text, at, /*whole_at_end=*/true);
+  return white_space_end(text, at, whole_at_end);
 }
 
+template <int most_digits, bool contractions>
 std::size_t o200k_piece_end(std::string_view text, std::size_t at) {
   const Character first = character_at(text, at);
-  if (first.is(kind::number)) return number_end(text, at);
+  if (first.is(kind::number)) return number_end<most_digits>(text, at);
   const std::size_t word = first.is(kind::blank | kind::symbol) ? at + first.size : at;
-  if (const std::size_t end = cased_word_end(text, word); end != word) return contraction_end(text, end);
+  if (const std::size_t end = cased_word_end(text, word); end != word)
+    return contractions ? contraction_end(text, end) : end;
   if (const std::size_t end = punctuation_end(text, at, /*trailing_slashes=*/true); end != at) return end;
   return white_space_end(text, at, /*whole_at_end=*/false);
 }
@@ -102,6 +120,7 @@ std::size_t o200k_piece_end(std::string_view text, std::size_t at) {
 
 // Where pieces start, leaving aside contractions and changes of case. `trailers` are the bytes that
 // punctuation keeps from a line end on.
+template <int most_digits>
 Places common_starts(const AsciiWindow& window, Places trailers) {
   const Places first_trailers = window.newline & after(window.symbol);
   const Places trailing = (((trailers + first_trailers) ^ trailers) & trailers) | first_trailers;
@@ -116,6 +135,7 @@ Places common_starts(const AsciiWindow& window, Places trailers) {
   const Places symbols = run_starts(window.symbol & ~trailing) & ~after(window.space);
   const Places words = run_starts(window.upper | window.lower) & ~after(window.blank | symbols);
 
+  if constexpr (most_digits == 1) return spaces | symbols | words | window.digit;
   const Places fourth_digits =
       window.digit & after(window.digit) & after(window.digit, 2) & after(window.digit, 3);
   Places numbers = 0;
@@ -130,9 +150,25 @@ Places certain(const AsciiWindow& window, Places starts) {
   return solid == 0 ? 0 : starts & (~Places{0} >> std::countl_zero(solid));
 }
 
+Places gpt2_starts(std::string_view text) {
+  const AsciiWindow window{text.data()};
+  const Places white_space = window.newline | window.blank;
+  const Places runs =
+      run_starts(window.upper | window.lower) | run_starts(window.digit) | run_starts(window.symbol);
+  Places starts =
+      (runs & ~after(window.space)) | run_starts(white_space) | (white_space & ~before(white_space));
+  for (Places left = window.apostrophe & starts; left != 0; left &= left - 1) {
+    const int at = std::countr_zero(left);
+    const auto size = static_cast<int>(lower_contraction_end(text, at) - at);
+    if (size != 0) starts = (starts & ~after(Places{1} << at)) | after(Places{1} << at, size);
+  }
+  return certain(window, starts);
+}
+
+template <int most_digits>
 Places cl100k_starts(std::string_view text) {
   const AsciiWindow window{text.data()};
-  Places starts = common_starts(window, window.newline);
+  Places starts = common_starts<most_digits>(window, window.newline);
   for (Places left = window.apostrophe & starts; left != 0; left &= left - 1) {
     const int at = std::countr_zero(left);
     starts |= after(Places{1} << at, static_cast<int>(contraction_end(text, at) - at));
@@ -140,9 +176,12 @@ Places cl100k_starts(std::string_view text) {
   return certain(window, starts);
 }
 
+template <int most_digits, bool contractions>
 Places o200k_starts(std::string_view text) {
   const AsciiWindow window{text.data()};
-  Places starts = common_starts(window, window.newline | window.slash) | (window.upper & after(window.lower));
+  Places starts = common_starts<most_digits>(window, window.newline | window.slash) |
+                  (window.upper & after(window.lower));
+  if constexpr (!contractions) return certain(window, starts);
   for (Places left = window.apostrophe & after(window.upper | window.lower); left != 0; left &= left - 1) {
     const int at = std::countr_zero(left);
     const Places first = Places{1} << at;
@@ -178,11 +217,38 @@ std::size_t split(std::string_view text, PieceEnds& ends) {
 }  // namespace
 
 std::size_t split_cl100k(std::string_view text, PieceEnds& ends) {
-  return split<cl100k_piece_end, cl100k_starts>(text, ends);
+  return split<cl100k_piece_end<3, true>, cl100k_starts<3>>(text, ends);
 }
 
 std::size_t split_o200k(std::string_view text, PieceEnds& ends) {
-  return split<o200k_piece_end, o200k_starts>(text, ends);
+  return split<o200k_piece_end<3, true>, o200k_starts<3, true>>(text, ends);
+}
+
+std::size_t split_gpt2(std::string_view text, PieceEnds& ends) {
+  return split<gpt2_piece_end, gpt2_starts>(text, ends);
+}
+
+Splitter splitter_for(std::string_view pattern) {
+  const std::string contraction = "(?i:'s|'t|'re|'ve|'m|'ll|'d)";
+  const std::string lead = R"([^\r\n\p{L}\p{N}]?)";
+  const std::string upper = R"([\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}])";
+  const std::string lower = R"([\p{Ll}\p{Lm}\p{Lo}\p{M}])";
+  const auto cased_words = [&](const std::string& ending) {
+    return lead + upper + "*" + lower + "+" + ending + "|" + lead + upper + "+" + lower + "*" + ending;
+  };
+  const auto rest = [](const std::string& digits, const std::string& slash) {
+    return R"(|\p{N})" + digits + R"(| ?[^\s\p{L}\p{N}]+[\r\n)" + slash + R"(]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  };
+  const std::string words = contraction + "|" + lead + R"(\p{L}+)";
+  if (pattern == words + rest("{1,3}", ""))
+    return split<cl100k_piece_end<3, false>, cl100k_starts<3>>;                                     // Llama 3
+  if (pattern == words + rest("", "")) return split<cl100k_piece_end<1, false>, cl100k_starts<1>>;  // Qwen
+  if (pattern == cased_words(contraction + "?") + rest("{1,3}", "/")) return split_o200k;
+  if (pattern == cased_words("") + rest("", "/"))
+    return split<o200k_piece_end<1, false>, o200k_starts<1, false>>;  // Tekken
+  if (pattern == R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)")
+    return split_gpt2;
+  return nullptr;
 }
 
 }  // namespace tokenweir::bpe

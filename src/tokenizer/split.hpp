@@ -15,5 +15,9 @@ using Splitter = std::size_t (*)(std::string_view text, PieceEnds& ends);
 
 std::size_t split_cl100k(std::string_view text, PieceEnds& ends);
 std::size_t split_o200k(std::string_view text, PieceEnds& ends);
+std::size_t split_gpt2(std::string_view text, PieceEnds& ends);  // Requires UTF-8.
+
+// What does the work of a well-known regular expression on UTF-8; null for any other.
+Splitter splitter_for(std::string_view pattern);
 
 }  // namespace tokenweir::bpe

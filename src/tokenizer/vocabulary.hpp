@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace tokenweir::bpe {
@@ -92,6 +93,14 @@ struct MergeQuestion {
   }
 };
 
+inline MergeQuestion ask_table(layout::Pair pair, std::span<const std::uint64_t> slots,
+                               std::span<const layout::Pilot> pilots) {
+  const layout::Pilot pilot = pilots[pair.group(static_cast<std::uint32_t>(pilots.size()))];
+  const std::uint64_t* slot = &slots[pair.slot(pilot, static_cast<std::uint32_t>(slots.size()))];
+  __builtin_prefetch(slot);
+  return {pair.key, slot};
+}
+
 class Vocabulary {
  public:
   // `block` comes from `build_vocabulary`, is aligned to 8 bytes and must outlive this.
@@ -112,13 +121,11 @@ class Vocabulary {
     return header_->merged_bytes[static_cast<std::uint8_t>(left)][static_cast<std::uint8_t>(right)];
   }
 
+  static Rank made_by(Rank merge) { return merge; }
+
   // Starts loading the answer, so that the caller can do other work meanwhile.
   MergeQuestion ask(Rank left, Rank right) const {
-    const layout::Pair pair{left, right};
-    const std::uint64_t* slot =
-        merges_ + pair.slot(pilots_[pair.group(header_->pilots)], header_->merge_slots);
-    __builtin_prefetch(slot);
-    return {pair.key, slot};
+    return ask_table({left, right}, {merges_, header_->merge_slots}, {pilots_, header_->pilots});
   }
 
  private:

@@ -107,18 +107,25 @@ layout::Token describe(Rank rank, const Spellings& spellings, const std::vector<
   return {between(0, 1), between(1, 2), prefix.token, prefix.size};
 }
 
-struct MergeTable {
-  std::vector<std::uint64_t> slots;
-  std::vector<layout::Pilot> pilots;
-};
+void index_bytes(const Spellings& spellings, layout::Header& header) {
+  for (auto& row : header.merged_bytes) row.fill(no_token);
+  for (Rank rank = 0; rank < spellings.size(); ++rank) {
+    const auto byte = [&](std::size_t at) { return static_cast<std::uint8_t>(spellings[rank][at]); };
+    if (spellings[rank].size() == 1) header.byte_tokens[byte(0)] = rank;
+    if (spellings[rank].size() == 2) header.merged_bytes[byte(0)][byte(1)] = rank;
+  }
+}
+
+}  // namespace
 
 MergeTable index_merges(const std::vector<layout::Token>& tokens) {
-  const auto slots = static_cast<std::uint32_t>(tokens.size() * 9 / 8);
-  const auto pilots = static_cast<std::uint32_t>(tokens.size() / 5);
+  const auto slots = static_cast<std::uint32_t>(tokens.size() * 9 / 8 + 64);
+  const auto pilots = static_cast<std::uint32_t>(tokens.size() / 5 + 1);
   const auto pair_of = [&](Rank rank) { return layout::Pair{tokens[rank].left, tokens[rank].right}; };
   std::vector<std::vector<Rank>> groups(pilots);
-  for (Rank rank = first_merged_rank; rank < tokens.size(); ++rank)
-    groups[pair_of(rank).group(pilots)].push_back(rank);
+  for (Rank rank = 0; rank < tokens.size(); ++rank) {
+    if (tokens[rank].left != no_token) groups[pair_of(rank).group(pilots)].push_back(rank);
+  }
   // Large groups are the hardest to place, so they go while the table is empty.
   std::ranges::sort(groups, std::greater{}, [](const std::vector<Rank>& group) { return group.size(); });
 
@@ -141,17 +148,6 @@ MergeTable index_merges(const std::vector<layout::Token>& tokens) {
   }
   return table;
 }
-
-void index_bytes(const Spellings& spellings, layout::Header& header) {
-  for (auto& row : header.merged_bytes) row.fill(no_token);
-  for (Rank rank = 0; rank < spellings.size(); ++rank) {
-    const auto byte = [&](std::size_t at) { return static_cast<std::uint8_t>(spellings[rank][at]); };
-    if (spellings[rank].size() == 1) header.byte_tokens[byte(0)] = rank;
-    if (spellings[rank].size() == 2) header.merged_bytes[byte(0)][byte(1)] = rank;
-  }
-}
-
-}  // namespace
 
 std::vector<std::byte> build_vocabulary(const std::vector<std::string>& tokens) {
   require(tokens.size() >= first_merged_rank && tokens.size() < no_token,

@@ -5,7 +5,17 @@
 #include <string>
 #include <vector>
 
+#include "tokenizer/vocabulary.hpp"
+
 namespace tokenweir::bpe {
+
+struct MergeTable {
+  std::vector<std::uint64_t> slots;
+  std::vector<layout::Pilot> pilots;
+};
+
+// Takes distinct pairs in order of rank, and passes over those whose `left` is `no_token`.
+MergeTable index_merges(const std::vector<layout::Token>& tokens);
 
 // Takes each token's bytes, in order of rank. Counting relies on what this checks, throwing
 // std::invalid_argument otherwise: the 256 single bytes come first, and each later token is distinct, has
