@@ -1,7 +1,8 @@
-// The bytes of the fake engine's answers, in OpenAI's format. No I/O.
+// The bytes of the fake engine's answers, in each format. No I/O.
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -12,27 +13,38 @@ namespace tokenweir::fake {
 
 // Each is one token in o200k_base and in cl100k_base, alone or joined to the others.
 std::string_view word_at(std::int64_t position);
+std::string first_words(std::int64_t count);
 
-std::string error_body(int status, std::string_view code, std::string_view message);
+// What one visible token adds to the answer's text, or to its tool call's arguments.
+std::string piece_at(const Job& job, std::int64_t position);
+// What follows the last token: the end of the arguments, unless they were cut short.
+std::string_view last_piece(const Job& job);
+std::string all_pieces(const Job& job);
 
-// The job must outlive it.
+std::string json_string(std::string_view text);
+// An event of the formats that name theirs. `fields` is empty, or starts with a comma.
+void append_named_event(std::string& out, std::string_view type, std::string_view fields);
+
+std::string openai_error(int status, std::string_view code, std::string_view message);
+std::string anthropic_error(int status, std::string_view message);
+
+// A stream is `first_events`, each step in turn, and then `last_events` or `error_event`.
 class Answer {
  public:
-  Answer(const Job& job, std::uint64_t id, Time created);
+  virtual ~Answer() = default;
 
-  // `position` counts the choice's visible tokens from 0.
-  void append_token_event(std::string& out, std::int64_t choice, std::int64_t position) const;
-  // Each choice's finish_reason, the usage if it was asked for, and [DONE].
-  std::string last_events() const;
-  std::string whole() const;
-
- private:
-  void append_finish_reason(std::string& out) const;
-  void append_usage(std::string& out) const;
-  void append_whole_choice(std::string& out) const;
-
-  const Job& job_;
-  std::string opening_;  // Up to the `[` of the list of choices or vectors.
+  virtual std::string first_events() = 0;
+  // `position` counts the choice's visible tokens from 0, so it is negative while the model reasons.
+  virtual void append_step(std::string& out, std::int64_t choice, std::int64_t position) = 0;
+  virtual std::string last_events() = 0;
+  virtual std::string error_event(std::string_view code, std::string_view message) = 0;
+  virtual std::string whole() const = 0;
 };
+
+// The job must outlive its answer.
+std::unique_ptr<Answer> make_answer(const Job& job, std::uint64_t id, Time created);
+std::unique_ptr<Answer> make_chat_answer(const Job& job, std::uint64_t id, Time created);
+std::unique_ptr<Answer> make_messages_answer(const Job& job, std::uint64_t id);
+std::unique_ptr<Answer> make_responses_answer(const Job& job, std::uint64_t id, Time created);
 
 }  // namespace tokenweir::fake

@@ -1,5 +1,6 @@
 #include "fake_engine/engine.hpp"
 
+#include <functional>
 #include <utility>
 
 #include "fake_engine/generation.hpp"
@@ -13,6 +14,7 @@ using fake::respond;
 using fake::respond_error;
 
 constexpr std::string_view json_type = "application/json";
+constexpr std::string_view responses_path = "/v1/responses/";
 
 void refuse(net::Exchange& exchange, const Refusal& refusal) {
   respond_error(exchange, status_of(refusal.code), name_of(refusal.code), refusal.message);
@@ -22,26 +24,33 @@ std::optional<fake::Route> route_at(std::string_view path) {
   if (path == "/v1/chat/completions") return fake::Route::chat;
   if (path == "/v1/completions") return fake::Route::completions;
   if (path == "/v1/embeddings") return fake::Route::embeddings;
+  if (path == "/v1/responses") return fake::Route::responses;
+  if (path == "/v1/messages") return fake::Route::messages;
   return std::nullopt;
 }
 
-class Control final : public net::Handler {
+// A request that is answered as soon as its body is read.
+class Question final : public net::Handler {
  public:
-  Control(FakeEngineOptions& options, net::Exchange& exchange) : options_{options}, exchange_{exchange} {}
+  using Reply = std::variant<std::string, fake::Complaint>;
+  using Replier = std::function<Reply(std::string_view body)>;
+
+  Question(net::Exchange& exchange, Replier replier) : exchange_{exchange}, replier_{std::move(replier)} {}
 
   void on_body(std::string body) override {
-    if (const auto complaint = fake::apply_control(body, options_.script, options_.bypass)) {
+    const Reply reply = replier_(body);
+    if (const auto* complaint = std::get_if<fake::Complaint>(&reply)) {
       respond_error(exchange_, 400, complaint->code, complaint->message);
     } else {
-      respond(exchange_, 200, json_type, "{}");
+      respond(exchange_, 200, json_type, std::get<std::string>(reply));
     }
   }
   void on_bad_body(Refusal refusal) override { refuse(exchange_, refusal); }
   void on_lost(net::Loss /*loss*/) override {}
 
  private:
-  FakeEngineOptions& options_;
   net::Exchange& exchange_;
+  Replier replier_;
 };
 
 }  // namespace
@@ -54,6 +63,10 @@ class FakeEngine::Routes final : public net::Service {
         server_{loop, *this, {.max_body = mebibytes(128), .idle_timeout = 1h, .slow_reader_timeout = 1h}},
         listener_{loop, endpoint, [this](net::Accepted accepted) { server_.adopt(std::move(accepted)); }} {}
 
+  ~Routes() override {
+    while (!engine_.in_slots.empty()) engine_.in_slots.rbegin()->second->cancel();
+  }
+
   Endpoint endpoint() const { return listener_.endpoint(); }
 
   void on_request(net::Exchange& exchange) override {
@@ -61,6 +74,8 @@ class FakeEngine::Routes final : public net::Service {
     // As in vLLM, /metrics needs no key.
     if (head.path() != "/metrics" && !has_key(head)) {
       refuse(exchange, {ErrorCode::invalid_api_key, "That is not the fake engine's API key."});
+    } else if (head.path().starts_with(responses_path)) {
+      serve_stored_response(exchange);
     } else if (!(head.method == "POST" && post(exchange)) && !(head.method == "GET" && get(exchange))) {
       refuse(exchange, {ErrorCode::not_found, "The fake engine has no such route."});
     }
@@ -70,7 +85,43 @@ class FakeEngine::Routes final : public net::Service {
  private:
   bool has_key(const net::RequestHead& head) const {
     const std::string& key = engine_.options.api_key;
-    return key.empty() || head.headers.find("authorization") == "Bearer " + key;
+    return key.empty() || head.headers.find("authorization") == "Bearer " + key ||
+           head.headers.find("x-api-key") == key;
+  }
+
+  Question::Reply control(std::string_view body) {
+    FakeEngineOptions& options = engine_.options;
+    if (auto complaint = fake::apply_control(body, options.script, options.bypass)) return *complaint;
+    return "{}";
+  }
+
+  Question::Reply count_tokens(std::string_view body) const {
+    const FakeEngineOptions& options = engine_.options;
+    const auto read = fake::read_job(fake::Route::count_tokens, body, options.script, options.context_window);
+    if (const auto* complaint = std::get_if<fake::Complaint>(&read)) return *complaint;
+    return fmt::format(R"({{"input_tokens":{}}})", std::get<fake::Job>(read).input.n);
+  }
+
+  void serve_stored_response(net::Exchange& exchange) {
+    const std::string& method = exchange.head().method;
+    const std::string_view rest = exchange.head().path().substr(responses_path.size());
+    const std::string id{rest.substr(0, rest.find('/'))};
+    const std::string_view action = rest.substr(id.size());
+    const fake::Response* response = engine_.responses.find(id);
+    if (response && action.empty() && method == "GET") {
+      respond(exchange, 200, json_type, response->json());
+    } else if (response && action.empty() && method == "DELETE") {
+      engine_.responses.remove(id);
+      respond(exchange, 200, json_type,
+              fmt::format(R"({{"id":"{}","object":"response","deleted":true}})", id));
+    } else if (!response || action != "/cancel" || method != "POST") {
+      refuse(exchange, {ErrorCode::not_found, "The fake engine has no such response."});
+    } else if (!response->job.background) {
+      refuse(exchange, {ErrorCode::invalid_request, "Only a background response can be cancelled."});
+    } else {
+      if (!response->has_ended()) engine_.in_slots.at(response->number)->cancel();
+      respond(exchange, 200, json_type, response->json());
+    }
   }
 
   // These two say whether there is such a route.
@@ -79,7 +130,9 @@ class FakeEngine::Routes final : public net::Service {
     if (const auto route = route_at(path)) {
       exchange.read_body(std::make_shared<fake::Generation>(engine_, exchange, *route));
     } else if (path == "/fake/control") {
-      exchange.read_body(std::make_shared<Control>(engine_.options, exchange));
+      exchange.read_body(std::make_shared<Question>(exchange, std::bind_front(&Routes::control, this)));
+    } else if (path == "/v1/messages/count_tokens") {
+      exchange.read_body(std::make_shared<Question>(exchange, std::bind_front(&Routes::count_tokens, this)));
     } else if (path == "/fake/resume") {
       for (const auto& [id, generation] : engine_.in_slots) generation->resume();
       respond(exchange, 200, json_type, "{}");

@@ -1,4 +1,5 @@
-// A fake OpenAI-compatible engine, for demos, tests and benchmarks. It runs no model.
+// A fake engine that speaks OpenAI's and Anthropic's formats, for demos, tests and benchmarks. It runs no
+// model.
 #pragma once
 
 #include <cstdint>

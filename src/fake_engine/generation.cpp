@@ -1,5 +1,6 @@
 #include "fake_engine/generation.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace tokenweir::fake {
@@ -26,17 +27,24 @@ void respond_error(net::Exchange& exchange, int status, std::string_view code, s
                    std::int64_t retry_after) {
   std::string headers = head_for("application/json");
   if (retry_after != never) net::append_header(headers, "retry-after", retry_after);
-  exchange.respond(status, headers, error_body(status, code, message));
+  const bool anthropic = exchange.head().path().starts_with("/v1/messages");
+  exchange.respond(status, headers,
+                   anthropic ? anthropic_error(status, message) : openai_error(status, code, message));
 }
 
 Generation::Generation(EngineState& engine, net::Exchange& exchange, Route route)
-    : engine_{engine}, exchange_{exchange}, timer_{engine.loop, [this] { on_timer(); }}, job_{route} {
+    : engine_{engine}, exchange_{&exchange}, timer_{engine.loop, [this] { on_timer(); }}, job_{route} {
   engine_.record.receive();
 }
 
 void Generation::on_body(std::string body) {
   const auto alive = shared_from_this();
-  auto read = read_job(job_.route, body, engine_.options.script, engine_.options.context_window);
+  const auto stored_size = [this](std::string_view id) -> std::optional<Tokens> {
+    const Response* response = engine_.responses.find(id);
+    if (!response || !response->has_ended()) return std::nullopt;
+    return response->job.kv_tokens();
+  };
+  auto read = read_job(job_.route, body, engine_.options.script, engine_.options.context_window, stored_size);
   if (const auto* complaint = std::get_if<Complaint>(&read)) {
     fail(400, complaint->code, complaint->message);
     return;
@@ -63,6 +71,21 @@ void Generation::on_drained() {
   timer_.set(due_);
 }
 
+void Generation::on_lost(net::Loss /*loss*/) {
+  if (self_) {
+    exchange_ = nullptr;
+    on_drained();
+  } else {
+    end(Ending::cancelled);
+  }
+}
+
+void Generation::cancel() {
+  const auto alive = shared_from_this();
+  end(Ending::cancelled);
+  if (is_streaming()) exchange_->finish({});
+}
+
 void Generation::resume() {
   if (!is_stalled()) return;
   job_.script.stall_after = never;
@@ -85,17 +108,37 @@ void Generation::enter() {
     fail(static_cast<int>(job_.script.status), "fake_fault", scripted_fault, job_.script.retry_after);
     return;
   }
+  if (job_.background && engine_.in_slots.size() >= ResponseStore::most_kept) {
+    fail(429, "rate_limit_exceeded", "The fake engine has too much work to take more in the background.");
+    return;
+  }
   stage_ = Stage::queued;
   id_ = ++engine_.last_id;
-  answer_.emplace(job_, id_, utc_now());
-  if (job_.stream) exchange_.start_stream(200, head_for("text/event-stream"));
+  open_answer();
   engine_.in_slots.emplace(id_, this);
   engine_.slots.enqueue(id_, job_.kv_tokens());
   const Instant now = instant_now();
   start_waiters(now);
   if (stage_ == Stage::running) run(now);
   // As in vLLM, a stream's head doesn't wait for its first token.
-  if (job_.stream && !head_sent_ && stage_ != Stage::ended) write({});
+  if (is_streaming() && !head_sent_ && stage_ != Stage::ended) write({});
+}
+
+void Generation::open_answer() {
+  const Time now = utc_now();
+  answer_ = make_answer(job_, id_, now);
+  if (job_.background) self_ = shared_from_this();
+  if (job_.store) {
+    const Response response{job_, id_, now};
+    stored_id_ = response.id();
+    engine_.responses.add(response);
+    if (job_.background && !job_.stream) {
+      respond(*std::exchange(exchange_, nullptr), 200, "application/json", response.json());
+    }
+  }
+  if (!job_.stream) return;
+  exchange_->start_stream(200, head_for("text/event-stream"));
+  if (const std::string events = answer_->first_events(); !events.empty()) write(events);
 }
 
 void Generation::start_waiters(Instant now) {
@@ -109,6 +152,7 @@ void Generation::start_waiters(Instant now) {
 void Generation::start(Instant now) {
   stage_ = Stage::running;
   totals_ = &engine_.record.start(job_);
+  if (Response* response = engine_.responses.find(stored_id_)) response->progress = Progress::running;
   due_ = now + Duration{job_.script.prefill_us_per_token * job_.input.n};
   if (job_.steps > 0) due_ += step_time();
 }
@@ -123,7 +167,7 @@ void Generation::run(Instant now) {
       complete();
       return;
     }
-    if (job_.stream && std::cmp_greater(exchange_.backlog(), engine_.options.max_backlog.n)) {
+    if (is_streaming() && std::cmp_greater(exchange_->backlog(), engine_.options.max_backlog.n)) {
       stage_ = Stage::blocked;
       return;
     }
@@ -137,10 +181,10 @@ bool Generation::meets_fault() {
     stage_ = Stage::stalled;
   } else if (steps_done_ == job_.script.drop_after) {
     end(Ending::failed);
-    exchange_.abort();
-  } else if (steps_done_ == job_.script.error_after && job_.stream) {
+    if (exchange_) exchange_->abort();
+  } else if (steps_done_ == job_.script.error_after && is_streaming()) {
     end(Ending::failed);
-    exchange_.finish("data: " + error_body(500, "fake_fault", scripted_fault) + "\n\n");
+    exchange_->finish(answer_->error_event("fake_fault", scripted_fault));
   } else if (steps_done_ == job_.script.error_after) {
     fail(500, "fake_fault", scripted_fault);
   }
@@ -156,31 +200,32 @@ Duration Generation::step_time() const {
 void Generation::step() {
   const std::int64_t position = steps_done_++ - job_.hidden_steps;
   totals_->output += Tokens{job_.choices};
-  if (!job_.stream || position < 0) return;
+  if (!is_streaming()) return;
   for (std::int64_t choice = 0; choice < job_.choices; ++choice) {
     engine_.event.clear();
-    answer_->append_token_event(engine_.event, choice, position);
-    write(engine_.event);
+    answer_->append_step(engine_.event, choice, position);
+    if (!engine_.event.empty()) write(engine_.event);
   }
 }
 
 void Generation::write(std::string_view bytes) {
   head_sent_ = true;
-  exchange_.write(bytes);
+  exchange_->write(bytes);
 }
 
 void Generation::complete() {
   end(Ending::completed);
+  if (!exchange_) return;
   if (job_.stream) {
-    exchange_.finish(answer_->last_events());
+    exchange_->finish(answer_->last_events());
   } else {
-    respond(exchange_, 200, "application/json", answer_->whole());
+    respond(*exchange_, 200, "application/json", answer_->whole());
   }
 }
 
 void Generation::fail(int status, std::string_view code, std::string_view message, std::int64_t retry_after) {
   end(Ending::failed);
-  respond_error(exchange_, status, code, message, retry_after);
+  if (exchange_) respond_error(*exchange_, status, code, message, retry_after);
 }
 
 void Generation::end(Ending ending) {
@@ -191,7 +236,24 @@ void Generation::end(Ending ending) {
   const Instant now = instant_now();
   engine_.in_slots.erase(id_);
   engine_.slots.remove(id_, now);
+  update_stored_response(ending);
   start_waiters(now);
+  self_.reset();
+}
+
+void Generation::update_stored_response(Ending ending) {
+  Response* response = engine_.responses.find(stored_id_);
+  if (!response) return;
+  if (ending == Ending::completed) {
+    response->progress = Progress::finished;
+    return;
+  }
+  response->progress = ending == Ending::cancelled ? Progress::cancelled : Progress::failed;
+  Job& job = response->job;
+  if (!totals_) job.input = {};
+  job.steps = steps_done_;
+  job.hidden_steps = std::min(job.hidden_steps, steps_done_);
+  job.cut_short = true;
 }
 
 }  // namespace tokenweir::fake

@@ -4,13 +4,13 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 
 #include "fake_engine/answer.hpp"
 #include "fake_engine/engine.hpp"
 #include "fake_engine/record.hpp"
+#include "fake_engine/responses.hpp"
 #include "fake_engine/slots.hpp"
 #include "net/server.hpp"
 
@@ -24,12 +24,13 @@ struct EngineState {
   FakeEngineOptions options;
   Slots slots{options.slots, options.kv_tokens};
   Record record;
+  ResponseStore responses;
   std::map<std::uint64_t, Generation*> in_slots;  // Waiting or running.
   std::uint64_t last_id = 0;
-  std::string event;  // Reused, so that an event allocates nothing.
+  std::string event;  // Reused, so that a chat's event allocates nothing.
 };
 
-// Both label the answer as fake.
+// Both label the answer as fake. An error has the envelope of the request's path.
 void respond(net::Exchange& exchange, int status, std::string_view content_type, std::string_view body);
 void respond_error(net::Exchange& exchange, int status, std::string_view code, std::string_view message,
                    std::int64_t retry_after = never);
@@ -42,17 +43,21 @@ class Generation final : public net::Handler, public std::enable_shared_from_thi
   bool is_stalled() const { return stage_ == Stage::stalled; }
   // Ends a scripted stall, if it is in one.
   void resume();
+  // Ends it, and its stream if it has one.
+  void cancel();
 
   void on_body(std::string body) override;
   void on_bad_body(Refusal refusal) override;
   void on_drained() override;
-  void on_lost(net::Loss /*loss*/) override { end(Ending::cancelled); }
+  void on_lost(net::Loss /*loss*/) override;
 
  private:
   enum class Stage { reading, delayed, queued, running, stalled, blocked, ended };
 
   void on_timer();
   void enter();
+  void open_answer();
+  bool is_streaming() const { return job_.stream && exchange_; }
   void start_waiters(Instant now);
   void start(Instant now);
   void run(Instant now);
@@ -63,13 +68,16 @@ class Generation final : public net::Handler, public std::enable_shared_from_thi
   void complete();
   void fail(int status, std::string_view code, std::string_view message, std::int64_t retry_after = never);
   void end(Ending ending);
+  void update_stored_response(Ending ending);
 
   EngineState& engine_;
-  net::Exchange& exchange_;
+  net::Exchange* exchange_;           // Null once a background response has no client.
+  std::shared_ptr<Generation> self_;  // A background response owns itself until it ends.
   net::Timer timer_;
   Stage stage_ = Stage::reading;
   Job job_;
-  std::optional<Answer> answer_;
+  std::unique_ptr<Answer> answer_;
+  std::string stored_id_;     // Empty unless it is a stored response.
   std::uint64_t id_ = 0;      // 0 until it joins the queue.
   Totals* totals_ = nullptr;  // Null until it starts.
   std::int64_t steps_done_ = 0;

@@ -34,13 +34,34 @@ Tokens count_any(const json::value& value) {
   return value.is_string() ? count(value.get_string()) : count(json::serialize(value));
 }
 
+// Null unless `value` is an object that has it.
+const json::value* member(const json::value& value, std::string_view name) {
+  return value.is_object() ? value.get_object().if_contains(name) : nullptr;
+}
+
+bool member_is(const json::value& value, std::string_view name, std::string_view text) {
+  const json::value* found = member(value, name);
+  return found && found->is_string() && found->get_string() == text;
+}
+
+Tokens count_content(const json::value& content);
+
+// A part of a message, or an item of a response's input. One with nothing to read is an attachment.
+Tokens count_part(const json::value& part) {
+  if (!part.is_object()) return count_any(part);
+  std::optional<Tokens> total;
+  for (const char* name :
+       {"role", "text", "thinking", "name", "input", "arguments", "content", "output", "summary"}) {
+    if (const json::value* value = member(part, name))
+      total = total.value_or(Tokens{}) + count_content(*value);
+  }
+  return total.value_or(per_attachment);
+}
+
 Tokens count_content(const json::value& content) {
   if (!content.is_array()) return count_any(content);
   Tokens total;
-  for (const json::value& part : content.get_array()) {
-    const json::value* text = part.is_object() ? part.get_object().if_contains("text") : &part;
-    total += text ? count_any(*text) : per_attachment;
-  }
+  for (const json::value& part : content.get_array()) total += count_part(part);
   return total;
 }
 
@@ -121,27 +142,72 @@ struct Prompts {
   }
 };
 
-Prompts read_messages(const Fields& body, const Script& script) {
-  Prompts prompts;
-  const json::value* messages = body.find("messages");
+Tokens count_messages(const Fields& body, Route route) {
+  const std::string_view name = route == Route::responses ? "input" : "messages";
+  const json::value* messages = body.find(name);
+  if (route == Route::responses && messages && messages->is_string()) {
+    return per_message + count("user") + count_any(*messages);
+  }
   if (!messages || !messages->is_array() || messages->get_array().empty()) {
-    body.complain("messages", "must be a list that is not empty");
-    return prompts;
+    body.complain(name, "must be a list that is not empty");
+    return {};
   }
-  Tokens length = per_reply + Tokens{script.template_tokens};
+  Tokens length;
   for (const json::value& message : messages->get_array()) {
-    if (!message.is_object()) {
-      body.complain("messages", "must hold objects");
-      break;
-    }
     length += per_message;
-    for (const auto& field : message.get_object()) {
-      length += field.key() == "content" ? count_content(field.value()) : count_any(field.value());
+    if (!message.is_object()) {
+      body.complain(name, "must hold objects");
+    } else if (route != Route::chat) {
+      length += count_part(message);
+    } else {
+      for (const auto& field : message.get_object()) {
+        length += field.key() == "content" ? count_content(field.value()) : count_any(field.value());
+      }
     }
   }
+  return length;
+}
+
+Prompts read_conversation(const Fields& body, const Job& job, const StoredSize& stored_size) {
+  Tokens length = per_reply + Tokens{job.script.template_tokens} + count_messages(body, job.route);
   if (const json::value* tools = body.find("tools")) length += count_any(*tools);
+  const json::value* system = body.find(job.route == Route::responses ? "instructions" : "system");
+  if (system && job.route != Route::chat) length += per_message + count_content(*system);
+  if (job.route == Route::responses && body.find("previous_response_id")) {
+    const auto stored = stored_size ? stored_size(body.text("previous_response_id")) : std::nullopt;
+    if (!stored) body.complain("previous_response_id", "names no stored response");
+    length += stored.value_or(Tokens{});
+  }
+  Prompts prompts;
   prompts.add(length);
   return prompts;
+}
+
+bool is_tool_result(const json::value& message) {
+  if (member_is(message, "role", "tool") || member_is(message, "type", "function_call_output")) return true;
+  const json::value* content = member(message, "content");
+  const auto is_result = [](const json::value& part) { return member_is(part, "type", "tool_result"); };
+  return content && content->is_array() && std::ranges::any_of(content->get_array(), is_result);
+}
+
+// Agents put reminders after a tool's result, so this looks back as far as the model's own last turn.
+bool has_tool_answered(const json::value* messages) {
+  if (!messages || !messages->is_array()) return false;
+  bool answered = false;
+  for (const json::value& message : messages->get_array()) {
+    answered = is_tool_result(message) || (answered && !member_is(message, "role", "assistant"));
+  }
+  return answered;
+}
+
+std::string tool_to_call(const Fields& body, const Job& job) {
+  const json::value* tools = body.find("tools");
+  if (job.script.call_tool == never || !tools || !tools->is_array()) return {};
+  if (has_tool_answered(body.find(job.route == Route::responses ? "input" : "messages"))) return {};
+  const json::value* tool = tools->get_array().if_contains(static_cast<std::size_t>(job.script.call_tool));
+  const json::value* function = tool ? member(*tool, "function") : nullptr;
+  const json::value* name = tool ? member(function ? *function : *tool, "name") : nullptr;
+  return name && name->is_string() ? printable(name->get_string(), 256) : "";
 }
 
 // A prompt is a string or a list of token ids.
@@ -172,8 +238,7 @@ Prompts read_prompts(const Fields& body, std::string_view name) {
   return prompts;
 }
 
-void read_output_fields(const Fields& body, Job& job) {
-  job.stream = body.flag("stream").value_or(false);
+void read_chat_fields(const Fields& body, Job& job) {
   job.include_usage = body.inside("stream_options").flag("include_usage").value_or(false);
   if (!job.stream && body.find("stream_options")) body.complain("stream_options", "needs stream: true");
   job.choices *= body.integer("n", 1, most_choices).value_or(1);
@@ -182,6 +247,45 @@ void read_output_fields(const Fields& body, Job& job) {
     if (const auto newer = body.integer("max_completion_tokens", 1, largest_amount)) cap = newer;
   }
   if (cap) job.cap = Tokens{*cap};
+}
+
+void read_responses_fields(const Fields& body, Job& job) {
+  constexpr std::int64_t least_cap = 16;
+  if (const auto cap = body.integer("max_output_tokens", least_cap, largest_amount)) job.cap = Tokens{*cap};
+  job.store = body.flag("store").value_or(true);
+  job.background = body.flag("background").value_or(false);
+  if (job.background && !job.store) body.complain("background", "needs store: true");
+}
+
+void read_messages_fields(const Fields& body, Job& job) {
+  constexpr std::int64_t least_budget = 1024;
+  const auto cap = body.integer("max_tokens", 0, largest_amount);
+  if (!cap) body.complain("max_tokens", "is required");
+  job.cap = Tokens{cap.value_or(0)};
+  job.user = printable(body.inside("metadata").text("user_id"));
+
+  const Fields thinking = body.inside("thinking");
+  const std::string_view type = thinking.text("type");
+  if (type == "enabled" || type == "adaptive") {
+    job.thinking = thinking.text("display") == "omitted" ? Thinking::omitted : Thinking::shown;
+  }
+  if (type == "enabled") {
+    const auto budget = thinking.integer("budget_tokens", least_budget, job.cap->n - 1);
+    if (!budget) body.complain("budget_tokens", "is required");
+    job.script.reasoning_tokens = std::min(job.script.reasoning_tokens, budget.value_or(0));
+  }
+}
+
+void read_output_fields(const Fields& body, Job& job) {
+  job.stream = body.flag("stream").value_or(false);
+  if (job.route != Route::completions) job.tool = tool_to_call(body, job);
+  if (job.route == Route::responses) {
+    read_responses_fields(body, job);
+  } else if (job.route == Route::messages) {
+    read_messages_fields(body, job);
+  } else {
+    read_chat_fields(body, job);
+  }
 }
 
 void plan_steps(Job& job, Tokens room) {
@@ -202,8 +306,15 @@ json::value parse(std::string_view body, json::storage_ptr storage, std::optiona
 
 }  // namespace
 
+CacheUse Job::cache_use() const {
+  CacheUse use{.read = std::min(script.cached_tokens, input.n)};
+  use.written_5m = std::min(script.cache_write_tokens, input.n - use.read);
+  use.written_1h = std::min(script.cache_write_1h_tokens, input.n - use.read - use.written_5m);
+  return use;
+}
+
 std::variant<Job, Complaint> read_job(Route route, std::string_view body, const Script& script,
-                                      Tokens context_window) {
+                                      Tokens context_window, const StoredSize& stored_size) {
   std::array<unsigned char, 4096> scratch;
   json::monotonic_resource memory{scratch.data(), scratch.size()};
   std::optional<Complaint> complaint;
@@ -218,20 +329,25 @@ std::variant<Job, Complaint> read_job(Route route, std::string_view body, const 
   if (job.model.empty()) fields.complain("model", "is required");
   job.user = printable(fields.text("user"));
 
-  const Prompts prompts = route == Route::chat
-                              ? read_messages(fields, job.script)
-                              : read_prompts(fields, route == Route::completions ? "prompt" : "input");
+  const Prompts prompts = route == Route::completions || route == Route::embeddings
+                              ? read_prompts(fields, route == Route::completions ? "prompt" : "input")
+                              : read_conversation(fields, job, stored_size);
   job.input = prompts.total;
   job.choices = prompts.count;
   if (route == Route::embeddings) {
     job.base64 = fields.text("encoding_format") == "base64";
-  } else {
+  } else if (route != Route::count_tokens) {
     read_output_fields(fields, job);
   }
   if (complaint) return *complaint;
+  if (route == Route::count_tokens) return job;
 
   const Tokens output = route == Route::embeddings ? Tokens{0} : job.cap.value_or(Tokens{1});
   if (prompts.longest + output > context_window) {
+    if (route == Route::messages) {
+      return Complaint{fmt::format("prompt is too long: {} tokens > {} maximum", (prompts.longest + output).n,
+                                   context_window.n)};
+    }
     return Complaint{fmt::format("This model's maximum context length is {} tokens. However, you requested "
                                  "{} tokens of input and {} of output.",
                                  context_window.n, prompts.longest.n, output.n),

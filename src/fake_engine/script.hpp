@@ -18,7 +18,10 @@ struct Script {
   std::int64_t batch_slowdown_percent = 0;
   std::int64_t template_tokens = 0;
   std::int64_t cached_tokens = 0;
+  std::int64_t cache_write_tokens = 0;
+  std::int64_t cache_write_1h_tokens = 0;
   std::int64_t reasoning_tokens = 0;
+  std::int64_t call_tool = never;
 
   std::int64_t delay_ms = 0;
   std::int64_t status = 200;

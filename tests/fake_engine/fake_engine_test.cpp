@@ -9,6 +9,7 @@
 #include "fake_engine/answer.hpp"
 #include "fake_engine/job.hpp"
 #include "fake_engine/record.hpp"
+#include "fake_engine/responses.hpp"
 #include "fake_engine/slots.hpp"
 #include "tokenizer/tokenizer.hpp"
 
@@ -117,7 +118,7 @@ TEST(FakeAnswer, EveryWordIsOneTokenInBothEncodings) {
 TEST(FakeAnswer, UsageIncludesWhatWasHidden) {
   const Job job =
       job_for(chat(R"("n":2,"fake":{"output_tokens":2,"reasoning_tokens":5,"cached_tokens":99})"));
-  const json::value answer = json::parse(Answer{job, 1, {}}.whole());
+  const json::value answer = json::parse(make_answer(job, 1, {})->whole());
   EXPECT_EQ(answer.at_pointer("/choices/1/message/content"), " This is");
   EXPECT_EQ(answer.at("system_fingerprint"), "tokenweir-fake-engine");
   EXPECT_EQ(answer.at("usage"), json::parse(R"({"prompt_tokens":8,"completion_tokens":14,"total_tokens":22,
@@ -126,17 +127,47 @@ TEST(FakeAnswer, UsageIncludesWhatWasHidden) {
 
 TEST(FakeAnswer, AStreamReportsUsageOnlyWhenAsked) {
   const Job silent = job_for(chat(R"("stream":true)"));
-  EXPECT_EQ(events_before_done(Answer{silent, 1, {}}.last_events()).size(), 1);
+  EXPECT_EQ(events_before_done(make_answer(silent, 1, {})->last_events()).size(), 1);
 
   const Job job = job_for(chat(R"("stream":true,"max_tokens":1,"stream_options":{"include_usage":true})"));
-  const Answer answer{job, 1, {}};
+  const auto answer = make_answer(job, 1, {});
   std::string stream;
-  answer.append_token_event(stream, 0, 0);
-  const auto events = events_before_done(stream + answer.last_events());
+  answer->append_step(stream, 0, 0);
+  const auto events = events_before_done(stream + answer->last_events());
   ASSERT_EQ(events.size(), 3);
   EXPECT_EQ(events[0].at_pointer("/choices/0/delta/content"), " This");
   EXPECT_EQ(events[1].at_pointer("/choices/0/finish_reason"), "length");
   EXPECT_EQ(events[2].at_pointer("/usage/completion_tokens"), 1);
+}
+
+TEST(FakeAnswer, AMessageReportsCacheUseApartFromItsInput) {
+  const Job job = job_for(
+      chat(R"("max_tokens":2,"fake":{"cached_tokens":3,"cache_write_tokens":2,"cache_write_1h_tokens":99})"),
+      Route::messages);
+  EXPECT_EQ(json::parse(make_answer(job, 1, {})->whole()).at("usage"),
+            json::parse(R"({"input_tokens":0,"output_tokens":2,"cache_read_input_tokens":3,
+      "cache_creation_input_tokens":5,
+      "cache_creation":{"ephemeral_5m_input_tokens":2,"ephemeral_1h_input_tokens":3}})"));
+}
+
+TEST(FakeJob, AThinkingBudgetMustBeBelowTheCap) {
+  const std::string body = chat(R"("max_tokens":900,"thinking":{"type":"enabled","budget_tokens":1024})");
+  EXPECT_THAT(complaint_for(body, Route::messages).message, HasSubstr("budget_tokens"));
+}
+
+TEST(FakeJob, AContinuedResponseCountsWhatWasStored) {
+  const std::string_view body = R"({"model":"m","input":"hi","previous_response_id":"resp_1"})";
+  const auto read =
+      read_job(Route::responses, body, {}, window, [](std::string_view) { return Tokens{100}; });
+  EXPECT_EQ(std::get<Job>(read).input, Tokens{108});
+  EXPECT_THAT(complaint_for(body, Route::responses).message, HasSubstr("previous_response_id"));
+}
+
+TEST(FakeResponses, TheOldestIsForgotten) {
+  ResponseStore store;
+  for (std::uint64_t number = 0; number <= ResponseStore::most_kept; ++number) store.add({.number = number});
+  EXPECT_FALSE(store.find(Response{.number = 0}.id()));
+  EXPECT_TRUE(store.find(Response{.number = 1}.id()));
 }
 
 TEST(FakeSlots, NoRequestPassesAnOlderOneThatWaitsForKv) {
