@@ -117,7 +117,7 @@ void ClientConnection::leave_pool() {
 }
 
 void ClientConnection::close() {
-  const auto self = shared_from_this();
+  const auto self = weak_from_this().lock();  // Destructors call this, so it must not throw.
   reader_ = nullptr;
   deadline_.cancel();
   leave_pool();
@@ -207,7 +207,8 @@ void ClientConnection::take_body(std::string_view part) {
   for (bool more = true; more && reader_ != nullptr;) {
     const auto plain = decoder_->decode(part, buffer);
     if (!plain) return fail(FetchError::Kind::broken, "the answer's compressed data is corrupt");
-    if ((decoded_ += size_in_bytes(*plain)) > most_decoded_at_once) {
+    decoded_ += size_in_bytes(*plain);
+    if (decoded_ > most_decoded_at_once) {
       return fail(FetchError::Kind::broken, "the answer's compressed data expands too far");
     }
     more = !part.empty() || plain->size() == buffer.size();
