@@ -1,16 +1,13 @@
-#include <cerrno>
-#include <cstdio>
-#include <cstdlib>
 #include <memory>
 #include <stdexcept>
 #include <system_error>
 
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
+#include "cli/whole_file.hpp"
 #include "config/starter.hpp"
 #include "core/text.hpp"
 
@@ -23,23 +20,15 @@ struct InitOptions {
   bool force = false;
 };
 
-// The file appears whole or not at all, and only its owner can ever read it.
+// It holds the admin token.
 void write_private_file(const std::string& path, const std::string& text, bool replace) {
-  const auto fail = [&](int error) {
-    if (error == EEXIST) throw std::runtime_error(path + " exists already; use --force to replace it");
-    throw std::system_error(error, std::generic_category(), "can't write " + path);
-  };
-  std::string draft = path + ".XXXXXX";
-  const int descriptor = mkstemp(draft.data());
-  if (descriptor < 0) fail(errno);
-  errno = ENOSPC;  // A short write sets none.
-  const bool done =
-      write(descriptor, text.data(), text.size()) == std::ssize(text) && fsync(descriptor) == 0 &&
-      (replace ? std::rename(draft.c_str(), path.c_str()) : link(draft.c_str(), path.c_str())) == 0;
-  const int error = errno;
-  close(descriptor);
-  unlink(draft.c_str());
-  if (!done) fail(error);
+  using std::filesystem::perms;
+  try {
+    write_whole_file(path, text, perms::owner_read | perms::owner_write, replace);
+  } catch (const std::system_error& error) {
+    if (error.code() != std::errc::file_exists) throw;
+    throw std::runtime_error(path + " exists already; use --force to replace it");
+  }
 }
 
 std::string shell_word(const std::string& text) {
@@ -62,15 +51,17 @@ void print_next_steps(const InitOptions& options, const Starter& starter) {
   }
   const std::string config =
       options.config == default_config_path ? "" : " --config " + shell_word(options.config);
+  const bool is_anthropic = starter.kind == UpstreamKind::anthropic;
   std::string body = "{\"model\": ";
   append_json_string(body, choices.model.empty() ? "MODEL" : choices.model);
   body += R"(, "max_tokens": 100, "messages": [{"role": "user", "content": "hi"}]})";
   fmt::print(
       "  tokenweir check{0}\n"
       "  tokenweir serve{0}\n"
-      "  curl http://127.0.0.1:8080/v1/chat/completions -H \"Authorization: Bearer $TOKENWEIR_KEY\" \\\n"
-      "    -H 'Content-Type: application/json' -d {1}\n",
-      config, shell_word(body));
+      "  curl http://127.0.0.1:8080/v1/{2} -H \"Authorization: Bearer $TOKENWEIR_KEY\" \\\n"
+      "    -H 'Content-Type: application/json' {3}-d {1}\n",
+      config, shell_word(body), is_anthropic ? "messages" : "chat/completions",
+      is_anthropic ? "-H 'anthropic-version: 2023-06-01' " : "");
 }
 
 }  // namespace
@@ -79,7 +70,9 @@ Action declare_init(Options& options) {
   auto chosen = std::make_shared<InitOptions>();
   StarterChoices& choices = chosen->choices;
   options.required("--url", choices.url, "The back end, as an SDK's base_url: http://127.0.0.1:8000/v1");
-  options.text("--kind", choices.kind, "openai, vllm, sglang, llama.cpp, ollama or compatible");
+  options.text("--kind", choices.kind,
+               "openai, azure, anthropic, vllm, sglang, llama.cpp, ollama or compatible");
+  options.text("--api-version", choices.api_version, "Azure's, if its URLs name a deployment");
   options.text("--model", choices.model, "A model to list by name; other names are served too");
   options.text("--api-key-env", choices.api_key_variable,
                "The environment variable that holds the back end's key");
