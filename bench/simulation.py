@@ -246,7 +246,7 @@ def speed(simulator: Simulator) -> Iterator[Row]:
         return usage.ru_utime + usage.ru_stime
 
     def cpu_seconds(count: int, repeats: int) -> float:
-        """A hundred tenants with limits offer a little more than the engine can serve, so queues are in use."""
+        """A hundred tenants with limits offer more than the engine can serve, so queues are in use."""
         trace = simulator.trace(arrivals(100, 9, count))
         limits = {"requests": "60/min", "weighted_tokens": "120000/min", "spend": "$50/day"}
         before = cpu_of_children()

@@ -15,7 +15,7 @@ namespace tokenweir::sim {
 namespace {
 
 constexpr Tokens output_between_notes{128};
-constexpr Duration metrics_interval = 1s;
+constexpr Duration metrics_interval = 500ms;
 
 // An attempt that has not ended.
 struct Flight {

@@ -9,7 +9,14 @@ namespace tokenweir::sim {
 namespace {
 
 void reshape(Trace& trace, const StudyOptions& options) {
+  constexpr Duration longest = std::chrono::years{100};
   const Time start = trace.requests.front().time;
+  const Time last = trace.requests.back().time;
+  if (seconds_in(last - start) / options.speed > seconds_in(longest)) {
+    throw std::runtime_error(
+        fmt::format("the trace would last over a century; check its times, from {} to {}", time_text(start),
+                    time_text(last)));
+  }
   for (Request& request : trace.requests) {
     request.time =
         start + Duration{std::llround(static_cast<double>((request.time - start).count()) / options.speed)};

@@ -111,7 +111,7 @@ double NumberSpelling::read(std::string_view text, bool whole) const {
   }
   const auto value = value_of(
       plain, marks.doubtful ? decimal_mark_for(*marks.doubtful, whole) : marks.decimal.value_or('.'));
-  if (!value) throw BadValue("is not a number");
+  if (!value) throw BadValue("is not a number; write digits alone, or remove the row");
   if (whole && *value != std::floor(*value)) {
     throw BadValue(marks.doubtful
                        ? "is not a whole number; if its mark sets off thousands, name the other one "

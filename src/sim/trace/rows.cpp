@@ -5,6 +5,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
+#include "config/values.hpp"
 #include "core/names.hpp"
 #include "core/refusal.hpp"
 #include "core/text.hpp"
@@ -64,10 +65,28 @@ bool depends_on_policy(std::string_view error_code) {
   return std::ranges::any_of(codes, [&](ErrorCode code) { return name_of(code) == error_code; });
 }
 
+std::runtime_error missing(Field field) {
+  return std::runtime_error{fmt::format("{} is missing; fill it in or remove the row", name_of(field))};
+}
+
+bool is_total(std::string_view cell) {
+  constexpr auto words = std::to_array<std::string_view>({"total", "totals", "grand total", "sum"});
+  return !cell.empty() && absl::ascii_isalpha(cell.front()) &&
+         std::ranges::find(words, config::folded(cell)) != words.end();
+}
+
+// A spreadsheet may show the client 13 as "13.00".
+std::string_view without_zero_fraction(std::string_view number) {
+  const std::size_t mark = number.find_last_not_of('0');
+  return mark != std::string_view::npos && mark > 0 && (number[mark] == '.' || number[mark] == ',')
+             ? number.substr(0, mark)
+             : number;
+}
+
 // Runs `read` on a field's value, and names both if it fails.
 template <class Read>
 auto reading(const Row& row, Field field, Read read) {
-  if (row[field].empty()) throw std::runtime_error(fmt::format("{} is missing", name_of(field)));
+  if (row[field].empty()) throw missing(field);
   try {
     return read(row[field]);
   } catch (const BadValue& error) {
@@ -77,8 +96,7 @@ auto reading(const Row& row, Field field, Read read) {
 }
 
 bool truth_of(std::string_view text) {
-  std::string word{text};
-  absl::AsciiStrToLower(&word);
+  const std::string word = config::folded(text);
   if (word == "true" || word == "yes" || word == "1") return true;
   if (word == "false" || word == "no" || word == "0") return false;
   throw BadValue("is neither true nor false");
@@ -130,6 +148,7 @@ void TraceBuilder::note_column(const Column& column) {
 
 void TraceBuilder::learn(const Row& row) {
   const std::string_view time = row[Field::time];
+  if (is_total(time)) return;
   numbers_.learn(time, false);
   if (!NumberSpelling::is_number(time)) {
     dates_.learn(time);
@@ -192,7 +211,7 @@ std::optional<std::int64_t> TraceBuilder::count_in(const Row& row, Field field, 
 
 Tokens TraceBuilder::tokens_in(const Row& row, Field field, bool required) const {
   const auto count = count_in(row, field, most_tokens);
-  if (!count && required) throw std::runtime_error(fmt::format("{} is missing", name_of(field)));
+  if (!count && required) throw missing(field);
   return Tokens{count.value_or(0)};
 }
 
@@ -227,7 +246,12 @@ bool TraceBuilder::leave_out(const Row& row) {
   return !why.empty();
 }
 
-void TraceBuilder::add(const Row& row) {
+void TraceBuilder::add(Row row) {
+  if (is_total(row[Field::time])) {
+    ++left_out_["of totals"];
+    return;
+  }
+  if (trace_.format == "vtc") row[Field::tenant] = without_zero_fraction(row[Field::tenant]);
   const bool exported = trace_.format == "usage" && !row[Field::attempt].empty();
   if (exported && leave_out(row)) return;
 

@@ -65,7 +65,7 @@ class TraceBuilder {
   void note_column(const Column& column);
   // Shows a row before any is added, so that it can settle how doubtful values are read.
   void learn(const Row& row);
-  void add(const Row& row);
+  void add(Row row);
   Trace finish(std::string_view plain_format) &&;
 
  private:
