@@ -24,6 +24,7 @@ SETTINGS = [".clang-tidy", "tests/.clang-tidy", "cmake/layers.cmake", "CMakePres
 LARGEST_BATCH = 16
 
 OWN_INCLUDE = re.compile(rb'^#include "([^"]+)"', re.MULTILINE)
+PRECOMPILED = re.compile(r" -Xclang -include(-pch)? -Xclang \S+")
 PRIVATE_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 DECLARED_NAME = re.compile(
     r"^(?!TEST|RC_|INSTANTIATE|using \S+;)\w[^(={;\n]*?(\w+) ?(?:[(={;]|: |final )", re.MULTILINE
@@ -60,7 +61,7 @@ def stamp_of(source: Path) -> Path:
 @functools.cache
 def compiler_flags() -> dict[Path, list[str]]:
     entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]): shlex.split(entry["command"]) for entry in entries}
+    commands = {Path(entry["file"]): shlex.split(PRECOMPILED.sub("", entry["command"])) for entry in entries}
     return {file: words[1 : words.index("-o")] for file, words in commands.items()}
 
 
