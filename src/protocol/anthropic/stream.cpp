@@ -34,7 +34,9 @@ class DeltaPattern {
     const std::size_t end = json::end_of_string(data, head_.size() - 1);
     std::size_t matched = 0;
     for (const char byte : data.substr(end)) {
-      if (byte != ' ' && (matched == tail_.size() || byte != tail_[matched++])) return std::nullopt;
+      if (byte == ' ') continue;
+      if (matched == tail_.size() || byte != tail_[matched]) return std::nullopt;
+      ++matched;
     }
     if (matched != tail_.size()) return std::nullopt;
     return data.substr(head_.size(), end - head_.size() - 1);
