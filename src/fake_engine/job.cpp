@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <utility>
+#include <vector>
 
 #include <boost/json/monotonic_resource.hpp>
 #include <boost/json/parse.hpp>
@@ -55,6 +56,7 @@ Tokens count_part(const json::value& part) {
     if (const json::value* value = member(part, name))
       total = total.value_or(Tokens{}) + count_content(*value);
   }
+  if (const json::value* tools = member(part, "tools")) return total.value_or(Tokens{}) + count_any(*tools);
   return total.value_or(per_attachment);
 }
 
@@ -200,14 +202,25 @@ bool has_tool_answered(const json::value* messages) {
   return answered;
 }
 
+// A response's tools may also stand in namespaces, and in items of its input.
+void list_functions(const json::value* list, std::vector<std::string_view>& names) {
+  if (!list || !list->is_array()) return;
+  for (const json::value& entry : list->get_array()) {
+    const json::value* function = member(entry, "function");
+    const json::value* name = member(function ? *function : entry, "name");
+    const bool is_function = member_is(entry, "type", "function") || member(entry, "input_schema");
+    if (is_function && name && name->is_string()) names.emplace_back(name->get_string());
+    list_functions(member(entry, "tools"), names);
+  }
+}
+
 std::string tool_to_call(const Fields& body, const Job& job) {
-  const json::value* tools = body.find("tools");
-  if (job.script.call_tool == never || !tools || !tools->is_array()) return {};
-  if (has_tool_answered(body.find(job.route == Route::responses ? "input" : "messages"))) return {};
-  const json::value* tool = tools->get_array().if_contains(static_cast<std::size_t>(job.script.call_tool));
-  const json::value* function = tool ? member(*tool, "function") : nullptr;
-  const json::value* name = tool ? member(function ? *function : *tool, "name") : nullptr;
-  return name && name->is_string() ? printable(name->get_string(), 256) : "";
+  const json::value* history = body.find(job.route == Route::responses ? "input" : "messages");
+  if (job.script.call_tool == never || has_tool_answered(history)) return {};
+  std::vector<std::string_view> names;
+  list_functions(body.find("tools"), names);
+  list_functions(history, names);
+  return std::cmp_less(job.script.call_tool, names.size()) ? printable(names[job.script.call_tool], 256) : "";
 }
 
 // A prompt is a string or a list of token ids.
