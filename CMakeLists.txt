@@ -14,6 +14,9 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # A request passes through hundreds of small functions in many files, each of which it runs once.
   add_compile_options(-flto=thin)
   add_link_options(-flto=thin -fuse-ld=lld LINKER:--thinlto-cache-dir=$ENV{HOME}/.cache/tokenweir/link)
+  # lld needs no index, and the system's ar may be too old to make one from these objects.
+  set(CMAKE_CXX_ARCHIVE_CREATE "<CMAKE_AR> qcS <TARGET> <OBJECTS>")
+  set(CMAKE_CXX_ARCHIVE_FINISH "")
 endif()
 
 include(cmake/dependencies.cmake)

@@ -33,8 +33,10 @@ NanoUsd cost_of(const TokenUsage& usage, const Observed& observed, const Bound& 
                 const ModelTerms& model) {
   const Extras& extras = bound.extras;
   const std::string_view tier = observed.service_tier.empty() ? extras.service_tier : observed.service_tier;
-  return model.prices_for(tier, usage.input).cost(usage) +
-         (extras.tools.fees_are_certain ? extras.tools.fees : observed.fees);
+  // A stream also shows the calls that the provider turned down for passing their cap.
+  const NanoUsd counted = observed.reported ? observed.fees : std::min(observed.fees, extras.tools.fees);
+  const NanoUsd fees = extras.tools.fees_are_certain ? extras.tools.fees : counted;
+  return model.prices_for(tier, usage.input).cost(usage) + fees;
 }
 
 // Whether the body and the stream between them show all that is billed, and in which class.
