@@ -27,7 +27,8 @@ std::string_view status_of(const Response& response) {
 }
 
 std::string reasoning_item(const Response& response) {
-  return fmt::format(R"({{"id":"rs_fake{}","type":"reasoning","summary":[]}})", response.number);
+  return fmt::format(R"({{"id":"rs_fake{}","type":"reasoning","summary":[],"encrypted_content":"ZmFrZQ=="}})",
+                     response.number);
 }
 
 std::string text_part(std::string_view text) {
