@@ -137,7 +137,7 @@ TEST_F(Loopback, OneConnectionCarriesAnswersOfEveryKindAndSize) {
 }
 
 TEST_F(Loopback, AClientThatIsStillSendingCanReadItsRefusal) {
-  EXPECT_EQ(post("/", std::string(9'000'000, 'a')).status, 413);
+  EXPECT_EQ(post("/", std::string(mebibytes(9).n, 'a')).status, 413);
   EXPECT_EQ(post("/early", std::string(5'000'000, 'a')).status, 401);
   EXPECT_EQ(post("/", "next").body, "next");
 }
