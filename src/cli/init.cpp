@@ -42,9 +42,6 @@ void print_next_steps(const InitOptions& options, const Starter& starter) {
     fmt::print(
         "Its PLACEHOLDER price is high on purpose, so costs will read too high until you replace it.\n");
   }
-  fmt::print(
-      "Add each model's context_window and max_output_tokens, or the back end may refuse the cap that is\n"
-      "sent for a request with no max_tokens.\n");
   fmt::print("\nThe API key is shown only now:\n\n  export TOKENWEIR_KEY={}\n\nNext:\n\n", starter.key);
   if (!choices.api_key_variable.empty() && !process_environment(choices.api_key_variable)) {
     fmt::print("  export {}=...  # the upstream's own key\n", choices.api_key_variable);

@@ -161,6 +161,7 @@ json::value shown(const Model& model) {
                       {"tokenizer", model.tokenizer},
                       {"context_window", shown(terms.context_window)},
                       {"max_output_tokens", shown(terms.max_output_tokens)},
+                      {"default_output_tokens", shown(model.default_output_tokens)},
                       {"price", model.priced ? prices_of(terms) : json::value{}},
                       {"weight", shown(terms.weights.model)},
                       {"output_weight", shown(terms.weights.output)},

@@ -50,7 +50,13 @@ std::variant<Ticket, Refusal> plan_request(const Policy& policy, const Caller& c
                 .user = caller.user,
                 .model = model_name};
 
-  auto bound = bound_request(ask, model.terms, key.rules, ticket.claims);
+  // Thinking can use up a modest cap before any answer is given, so it gets no default.
+  std::optional<RequestRules> lowered;
+  if (model.default_output_tokens && !ask.output_cap && !model.terms.reasoning && !ask.extras.hidden_output) {
+    lowered = key.rules;
+    lowered->max_output_tokens = std::min(key.rules.max_output_tokens, *model.default_output_tokens);
+  }
+  auto bound = bound_request(ask, model.terms, lowered ? *lowered : key.rules, ticket.claims);
   if (auto* refusal = std::get_if<Refusal>(&bound)) return std::move(*refusal);
   ticket.bound = std::get<Bound>(bound);
   if (ticket.output_visible && key.output_tranche && *key.output_tranche < ticket.bound.output_cap) {

@@ -91,6 +91,7 @@ struct Model {
   std::string tokenizer;       // "o200k_base", "cl100k_base", "estimate", "hf:ORG/NAME" or an absolute path.
   // Set for a `passthrough` route, which is a model named after its path that find_model never gives.
   std::optional<NanoUsd> price_per_call;
+  std::optional<Tokens> default_output_tokens;
   bool priced = false;
   ModelTerms terms;
   LimitSet limits;

@@ -111,6 +111,7 @@ std::optional<std::string> read_tokenizer(const Field& field) {
 void read_terms(const Field& map, ModelTerms& terms) {
   terms.context_window = map["context_window"].tokens();
   terms.max_output_tokens = map["max_output_tokens"].tokens();
+  model.default_output_tokens = map["default_output_tokens"].tokens();
   assign(terms.weights.model, map["weight"].weight());
   assign(terms.weights.output, map["output_weight"].weight(true));
   assign(terms.max_output_rate, map["max_output_rate"].parse(parse_tokens_a_second));

@@ -34,8 +34,8 @@ upstreams:
   main:
 {upstream}
 # Prices are in USD for a million tokens. The bill is bounded only while they are no lower than the real ones.
-# Give each model its context_window and max_output_tokens too: a request that names no max_tokens is sent
-# with a cap, and a back end refuses a cap that is more than the model can give.
+# A request that names no max_tokens is sent with default_output_tokens, which any back end takes. Once a model
+# has its context_window and max_output_tokens, that line can go.
 # For a provider's own prices and sizes, take out `price`, add the next line and run `tokenweir prices update`.
 # price_file: prices.json
 models:
@@ -95,7 +95,9 @@ std::string upstream_lines(const StarterChoices& choices) {
 
 std::string model_lines(std::string_view name, const Prices& prices, bool is_placeholder) {
   return fmt::format(
-      "  {}:{}\n    upstream: main\n    price: {{input: {}, output: {}}}{}\n", in_quotes(name),
+      "  {}:{}\n    upstream: main\n    default_output_tokens: 4096\n"
+      "    price: {{input: {}, output: {}}}{}\n",
+      in_quotes(name),
       name == "*" ? "  # Any name that is not listed. Remove it to serve only those that are." : "",
       plain_dollars(prices.input).substr(1), plain_dollars(prices.output).substr(1),
       is_placeholder ? "  # PLACEHOLDER, high on purpose: put the real price here." : "");

@@ -205,3 +205,9 @@ def test_a_daily_quota_resets_at_the_tenants_midnight(rig: Rig, engine: Engine):
     midnight = before.replace(hour=0, minute=0, second=0, microsecond=0) + timedelta(days=1)
     wait = timedelta(milliseconds=int(refused.headers["retry-after-ms"]))
     assert midnight - after <= wait <= midnight - before + timedelta(milliseconds=1)
+
+
+def test_a_models_default_cap_is_only_for_requests_that_name_none(rig, engine):
+    gateway = rig.gateway(engine, model={"default_output_tokens": 40})
+    assert gateway.chat().ok().headers["x-tokenweir-max-output"] == "40"
+    assert gateway.chat(max_tokens=60).ok().json["usage"]["completion_tokens"] == 60

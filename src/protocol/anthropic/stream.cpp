@@ -69,15 +69,6 @@ std::string usage_object(const TokenUsage& usage) {
   return out;
 }
 
-std::string limit_notice(const Refusal& limit) {
-  std::string out;
-  JsonObject notice{out};
-  notice.text("stopped_by", "usage_limit").text("message", limit.message);
-  if (limit.limit) notice.raw("limit", openai::limit_object(*limit.limit));
-  notice.close();
-  return out;
-}
-
 class Meter final : public StreamMeter, private SseReader {
  public:
   Meter(std::string model, const Tokenizer& tokenizer, Bytes max_event)
@@ -105,7 +96,7 @@ class Meter final : public StreamMeter, private SseReader {
       append_event(out, "message_delta", [&](JsonObject& event) {
         event.raw("delta", R"({"stop_reason":"max_tokens","stop_sequence":null})")
             .raw("usage", usage_object(charged))
-            .raw("tokenweir", limit_notice(limit));
+            .raw("tokenweir", openai::limit_notice(limit));
       });
     }
     append_event(out, "message_stop", [](JsonObject&) {});

@@ -45,4 +45,13 @@ std::string limit_object(const LimitName& limit) {
   return out;
 }
 
+std::string limit_notice(const Refusal& limit) {
+  std::string out;
+  JsonObject notice{out};
+  notice.text("stopped_by", "usage_limit").text("message", limit.message);
+  if (limit.limit) notice.raw("limit", limit_object(*limit.limit));
+  notice.close();
+  return out;
+}
+
 }  // namespace tokenweir::openai

@@ -11,5 +11,7 @@ namespace tokenweir::openai {
 std::string error_body(const Refusal& refusal);
 // {"scope","name","meter","period"}, with "model" if the limit has one.
 std::string limit_object(const LimitName& limit);
+// The "tokenweir" object with which a stream of any format says that a limit stopped it.
+std::string limit_notice(const Refusal& limit);
 
 }  // namespace tokenweir::openai

@@ -216,13 +216,8 @@ class Meter final : public StreamMeter, private SseReader {
   }
 
   std::string limit_chunk(const Refusal& limit) const {
-    std::string notice;
-    JsonObject reason{notice};
-    reason.text("stopped_by", "usage_limit").text("message", limit.message);
-    if (limit.limit) reason.raw("limit", limit_object(*limit.limit));
-    reason.close();
     std::string out;
-    start_chunk(out).raw("choices", closing_choices()).raw("tokenweir", notice).close();
+    start_chunk(out).raw("choices", closing_choices()).raw("tokenweir", limit_notice(limit)).close();
     return out;
   }
 

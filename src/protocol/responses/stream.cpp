@@ -31,15 +31,6 @@ std::string usage_object(const TokenUsage& usage) {
       (usage.input + usage.output).n);
 }
 
-std::string limit_notice(const Refusal& limit) {
-  std::string out;
-  JsonObject notice{out};
-  notice.text("stopped_by", "usage_limit").text("message", limit.message);
-  if (limit.limit) notice.raw("limit", openai::limit_object(*limit.limit));
-  notice.close();
-  return out;
-}
-
 class Meter final : public StreamMeter, private SseReader {
  public:
   Meter(std::string model, const Tokenizer& tokenizer, Bytes max_event)
@@ -59,7 +50,7 @@ class Meter final : public StreamMeter, private SseReader {
         .raw("error", "null")
         .raw("incomplete_details", R"({"reason":"max_output_tokens"})")
         .raw("usage", usage_object(charged))
-        .raw("tokenweir", limit_notice(limit))
+        .raw("tokenweir", openai::limit_notice(limit))
         .close();
     append_event("response.incomplete", response, {}, out);
   }
