@@ -156,13 +156,13 @@ def mean_service_difference(records: list[Json], requests: list[Request]) -> flo
     """
     window = 60.0
     start = min(datetime.fromisoformat(record["time"]) for record in records)
-    answers = []
+    answers: list[tuple[str, float, float, float]] = []
     for record in records:
         if "first_token_ms" in record:
             at = (datetime.fromisoformat(record["time"]) - start).total_seconds()
             begun, ended = at + record["first_token_ms"] / 1000, at + (record["duration_ms"] + 1) / 1000
             pace = (record["input_tokens"] + 2 * record["output_tokens"]) / (ended - begun)
-            answers.append((record.get("user", record["tenant"]), begun, ended, pace))
+            answers.append((str(record.get("user", record["tenant"])), begun, ended, pace))
 
     differences = []
     for moment in range(100):

@@ -31,8 +31,7 @@ std::string some_of(const std::vector<std::string>& names) {
   for (std::size_t index = 0; index < std::min(names.size(), shown); ++index) {
     text += (index > 0 ? ", " : "") + printable(names[index], 40);
   }
-  return names.size() > shown ? fmt::format("{} and {} more", text, grouped(std::ssize(names) - shown))
-                              : text;
+  return names.size() > shown ? fmt::format("{} and {} more", text, names.size() - shown) : text;
 }
 
 }  // namespace tokenweir::sim

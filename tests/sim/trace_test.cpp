@@ -81,6 +81,12 @@ TEST(Spreadsheets, HoweverItIsSavedItReadsAsTheCleanFile) {
     little += {byte, '\0'};
     big_with_no_mark += {'\0', byte};
   }
+  const std::string titled =
+      "Last week,,,\n,,,\n,time,tenant,input_tokens,output_tokens,\n\n"
+      ",0.5,Zoë,1200,30,\n,,\n,1000.25,b,7,15000\n";
+  const std::string quoted =
+      "\"time\", \"tenant\", input_tokens ,output_tokens\n0.5, \"Zoë\" ,\"1,200\",30.00\n"
+      "\"1,000.25\",b,=\"7\",\"15,000\"\n";
   for (const std::string& text : Lines{
            clean,
            latin,
@@ -90,11 +96,8 @@ TEST(Spreadsheets, HoweverItIsSavedItReadsAsTheCleanFile) {
            "time,tenant,input_tokens,output_tokens\r0.5,Zoë,1200,30\r1000.25,b,7,15000\r",
            "sep=;\ntime;tenant;input_tokens;output_tokens\n0,5;Zoë;1.200;30\n1.000,25;b;7;15.000\n",
            "time\ttenant\tinput_tokens\toutput_tokens\n0,5\tZoë\t1\u202F200\t30\n1 000,25\tb\t7\t1,5E+04\n",
-           "Last "
-           "week,,,\n,,,\n,time,tenant,input_tokens,output_tokens,\n\n,0.5,Zoë,1200,30,\n,,\n,1000.25,b,7,"
-           "15000\n",
-           "\"time\", \"tenant\", input_tokens ,output_tokens\n0.5, \"Zoë\" ,\"1,200\",30.00\n"
-           "\"1,000.25\",b,=\"7\",\"15,000\"\n",
+           titled,
+           quoted,
            R"([{"time": 0.5, "tenant": "Zoë", "input_tokens": 1200, "output_tokens": 30},
                {"time": 1000.25, "tenant": "b",
                 "input_tokens": 7, "output_tokens": 15000.0, "max_tokens": null}])",
