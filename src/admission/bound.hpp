@@ -55,7 +55,7 @@ struct Bound {
 // The most input that one request of `prompts` prompts may have. Counting can stop above it.
 Tokens input_limit(const ModelTerms& model, const RequestRules& rules, std::int64_t prompts = 1);
 
-// `claims` matter only where the client named no cap: ours is then lowered to a quarter of each.
+// `claims` matter only where the client named no cap: ours is then lowered to fit each.
 std::variant<Bound, Refusal> bound_request(const Ask& ask, const ModelTerms& model, const RequestRules& rules,
                                            const Claims& claims);
 

@@ -23,7 +23,7 @@ std::optional<Hindrance> check_credit(const Contender& contender, Entry& entry) 
 // Those ahead that one limit has stopped.
 struct Ahead {
   bool any = false;
-  bool finishes_sooner = false;
+  bool outranks = false;
 };
 
 Ahead ahead_on(const Entry& entry, const Contender& contender, std::span<const Block> blocks) {
@@ -31,8 +31,9 @@ Ahead ahead_on(const Entry& entry, const Contender& contender, std::span<const B
   for (const Block& block : blocks) {
     if (block.entry != &entry || block.rank >= contender.rank) continue;
     ahead.any = true;
-    ahead.finishes_sooner |=
-        block.rank.tenant_turn != contender.rank.tenant_turn && block.finish <= contender.finish;
+    // A smaller request passes another tenant's large one, but only until its tenant has had as much.
+    const bool may_pass = contender.size_class < block.size_class && contender.finish < block.finish;
+    ahead.outranks |= block.rank.tenant_turn != contender.rank.tenant_turn && !may_pass;
   }
   return ahead;
 }
@@ -52,8 +53,7 @@ std::optional<Hindrance> check_bucket(const Contender& contender, Entry& entry, 
     backlog = contender.earlier->backlog_on(entry, contender.request);
     wait = earmarks.wait_for(bucket, want, spare, backlog);
   }
-  // Small requests pass another tenant's large one only until they have had as much as it will.
-  const bool is_outranked = ahead.finishes_sooner && !earmarks.has(want);
+  const bool is_outranked = ahead.outranks && !earmarks.has(want);
   if (wait == Duration{} && !is_outranked) return std::nullopt;
 
   Hindrance hindrance{.shortage = {&entry, want.amount, Lack{Obstacle::busy}},

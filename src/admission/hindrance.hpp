@@ -25,6 +25,7 @@ using Hindrances = absl::InlinedVector<Hindrance, 2>;
 struct Block {
   Rank rank;
   Service finish = 0;  // Its tenant's counter once it has started.
+  int size_class = 0;  // Against the shared buckets.
   const Entry* entry = nullptr;
   const PoolState* pool = nullptr;  // If there is no entry.
   bool is_long = false;
@@ -36,6 +37,7 @@ struct Contender {
   const Request& request;
   Rank rank;
   Service finish = 0;
+  int size_class = 0;
   // The waiters that it would join; null for one that is first in its flow.
   const TenantQueue* earlier = nullptr;
 };

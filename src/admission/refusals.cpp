@@ -73,12 +73,12 @@ Refusal refusal_for(const Request& request, const Hindrances& hindrances, const 
   const Duration own_estimate = until_own_hold_ends(*request.tenant);
   // A slot that the request would have waited for is not why it is refused.
   const Duration patience = request.ticket->queue.wait;
-  const bool would_wait =
+  const bool has_other_cause =
       patience > Duration{} &&
       std::ranges::any_of(hindrances, [&](const Hindrance& each) { return each.soonest > patience; });
   const auto with_estimate = [&](const Hindrance& each) {
     if (each.shortage.lack.obstacle != Obstacle::busy) return each.shortage.lack;
-    return Lack{Obstacle::busy, would_wait && !each.never_waits() ? Duration{} : own_estimate};
+    return Lack{Obstacle::busy, has_other_cause && !each.never_waits() ? Duration{} : own_estimate};
   };
   const Hindrance& gravest = *std::ranges::max_element(hindrances, [&](const auto& one, const auto& other) {
     return is_graver(with_estimate(other), with_estimate(one));

@@ -56,7 +56,8 @@ class Scheduler {
   void observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now,
                Decisions& decided);
 
-  // When `wake` must next be called: a refill or a deadline. Empty if nothing waits.
+  // When `wake` must next be called: a refill or a deadline. Empty if nothing waits. Any call may change it,
+  // even to a time that has come.
   std::optional<Time> next_wake() const;
   void wake(Time now, Decisions& decided);
 

@@ -6,19 +6,6 @@
 namespace tokenweir::admit {
 namespace {
 
-// 0 for what takes under 1/1024 of every bucket, and one more for each factor of four.
-int size_class(const Request& request, bool shared_only) {
-  int largest = 0;
-  for (const Entry* entry : request.entries) {
-    const Limit& limit = entry->counter.limit();
-    if (limit.shadow || !is_token_bucket(limit) || (shared_only && !is_shared(entry->owner->scope))) continue;
-    const Wide parts = Wide{request.demand.on(limit)} * 1024 / std::max<std::int64_t>(1, limit.capacity);
-    const auto bits = std::bit_width(static_cast<std::uint64_t>(std::min<Wide>(parts, 1023)));
-    largest = std::max(largest, static_cast<int>(bits + 1) / 2);
-  }
-  return largest;
-}
-
 Route route_of(const Request& request) {
   Route route{
       .lineup = request.lineup.get(), .is_long = request.is_long, .size_class = size_class(request, true)};
@@ -42,6 +29,18 @@ void add_demand(Flow& flow, const Request& request, int sign) {
 std::int64_t length(const Flow& flow) { return static_cast<std::int64_t>(flow.waiters.size()); }
 
 }  // namespace
+
+int size_class(const Request& request, bool shared_only) {
+  int largest = 0;
+  for (const Entry* entry : request.entries) {
+    const Limit& limit = entry->counter.limit();
+    if (limit.shadow || !is_token_bucket(limit) || (shared_only && !is_shared(entry->owner->scope))) continue;
+    const Wide parts = Wide{request.demand.on(limit)} * 1024 / std::max<std::int64_t>(1, limit.capacity);
+    const auto bits = std::bit_width(static_cast<std::uint64_t>(std::min<Wide>(parts, 1023)));
+    largest = std::max(largest, static_cast<int>(bits + 1) / 2);
+  }
+  return largest;
+}
 
 void TenantQueue::push(Request& request) {
   const int size = size_class(request, false);

@@ -9,6 +9,9 @@
 
 namespace tokenweir::admit {
 
+// 0 for a request that takes under 1/1024 of every bucket, and one more for each factor of four.
+int size_class(const Request& request, bool shared_only);
+
 // What waiters of any tenant have in common if the same shared things can stop them.
 struct Route {
   const Lineup* lineup = nullptr;

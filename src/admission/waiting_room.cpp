@@ -35,7 +35,7 @@ Time block(const Contender& contender, const Hindrances& hindrances, bool may_ea
   const Request& request = contender.request;
   const Hindrance& hindrance = narrowest(hindrances);
   const Entry* entry = hindrance.shortage.entry;
-  Block& made = blocks.emplace_back(Block{contender.rank, contender.finish, entry});
+  Block& made = blocks.emplace_back(Block{contender.rank, contender.finish, contender.size_class, entry});
   if (entry == nullptr) {
     made.pool = &request.pool();
     made.is_long = request.is_long;
@@ -62,6 +62,7 @@ Contender contender_of(const Request& request) {
   contender.rank.counter = request.tenant->standing.counter();
   contender.rank.tenant_turn = request.tenant->standing.turn();
   contender.finish = contender.rank.counter + estimated_service(request);
+  contender.size_class = request.flow != nullptr ? request.flow->route.size_class : size_class(request, true);
   return contender;
 }
 
