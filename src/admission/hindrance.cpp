@@ -20,6 +20,11 @@ std::optional<Hindrance> check_credit(const Contender& contender, Entry& entry) 
   return at_once({&entry, 1, *lack});
 }
 
+// A waiter that is being refused may still find its own block.
+bool is_ahead(const Block& block, const Contender& contender) {
+  return block.rank < contender.rank && block.rank.arrival != contender.rank.arrival;
+}
+
 // Those ahead that one limit has stopped.
 struct Ahead {
   bool any = false;
@@ -29,7 +34,7 @@ struct Ahead {
 Ahead ahead_on(const Entry& entry, const Contender& contender, std::span<const Block> blocks) {
   Ahead ahead;
   for (const Block& block : blocks) {
-    if (block.entry != &entry || block.rank >= contender.rank) continue;
+    if (block.entry != &entry || !is_ahead(block, contender)) continue;
     ahead.any = true;
     // A smaller request passes another tenant's large one, but only until its tenant has had as much.
     const bool may_pass = contender.size_class < block.size_class && contender.finish < block.finish;
@@ -105,7 +110,7 @@ std::optional<Placement> check_pool(const Contender& contender, const Need& need
   }
   Rivals rivals;
   for (const Block& block : blocks) {
-    if (block.pool != lineup.pool || block.rank >= contender.rank) continue;
+    if (block.pool != lineup.pool || !is_ahead(block, contender)) continue;
     rivals.ahead_in_lane |= block.is_long == contender.request.is_long;
     rivals.ahead_needs_all |= block.needs_headroom_kv;
     rivals.short_lane_is_busy |= !block.is_long;

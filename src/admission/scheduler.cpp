@@ -1,7 +1,5 @@
 #include "admission/scheduler.hpp"
 
-#include <limits>
-
 #include <absl/container/node_hash_map.h>
 
 #include "admission/explain.hpp"
@@ -99,8 +97,6 @@ Verdict Scheduler::State::refuse(Request& request, const admit::Hindrances& hind
 Refusal& Scheduler::State::refuse_waiter(Request& request, Time now, Decisions& decided) {
   room.remove(request);
   for (Entry* entry : request.entries) entry->counter.advance(entry->counter.limit(), now);
-  // It is told what it would meet if it came again, behind everyone who still waits.
-  request.arrival = std::numeric_limits<admit::Turn>::max();
   const HoldId id = request.ticket->id;
   decided.push_back({id, refuse(request, room.outlook(request, now).hindrances)});
   return std::get<Refusal>(decided.back().verdict.answer);

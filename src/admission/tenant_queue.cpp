@@ -49,10 +49,12 @@ void TenantQueue::push(Request& request) {
     return flow->size_class == size && first.is_long == request.is_long && first.lineup == request.lineup &&
            first.ticket->key == request.ticket->key && first.entries == request.entries;
   });
-  request.flow =
-      known != flows_.end()
-          ? known->get()
-          : flows_.emplace_back(std::make_unique<Flow>(route_of(request), size, key_turn(request))).get();
+  request.flow = known != flows_.end()
+                     ? known->get()
+                     : flows_
+                           .emplace_back(std::make_unique<Flow>(route_of(request), size,
+                                                                key_turn(request).value_or(request.arrival)))
+                           .get();
   request.place_in_flow = request.flow->waiters.insert(request.flow->waiters.end(), &request);
   add_demand(*request.flow, request, 1);
   ++size_;
@@ -72,10 +74,11 @@ void TenantQueue::note_served(std::string_view key, Turn turn) {
   }
 }
 
-Turn TenantQueue::key_turn(const Request& request) const {
+std::optional<Turn> TenantQueue::key_turn(const Request& request) const {
   const auto sibling = std::ranges::find_if(
       flows_, [&](const auto& flow) { return flow->first().ticket->key == request.ticket->key; });
-  return sibling != flows_.end() ? (*sibling)->key_turn : request.arrival;
+  if (sibling == flows_.end()) return std::nullopt;
+  return (*sibling)->key_turn;
 }
 
 const std::vector<std::unique_ptr<Flow>>& TenantQueue::flows_in_turn() {

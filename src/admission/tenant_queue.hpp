@@ -43,8 +43,8 @@ class TenantQueue {
   void remove(Request& request);
   // Sends a key to the back.
   void note_served(std::string_view key, Turn turn);
-  // A key with nothing waiting joins at the back.
-  Turn key_turn(const Request& request) const;
+  // Empty for a key with nothing waiting, which joins at the back.
+  std::optional<Turn> key_turn(const Request& request) const;
   // Valid until the queue changes.
   const std::vector<std::unique_ptr<Flow>>& flows_in_turn();
   // The background waiter that came last; null if there is none.

@@ -51,7 +51,8 @@ Contender own_contender(const Request& request) {
   const TenantQueue& queue = request.tenant->queue;
   const bool waits = request.flow != nullptr;
   const Rank rank{.background = request.ticket->background,
-                  .key_turn = waits ? request.flow->key_turn : queue.key_turn(request),
+                  .key_turn = waits ? request.flow->key_turn
+                                    : queue.key_turn(request).value_or(std::numeric_limits<Turn>::max()),
                   .arrival = request.arrival};
   return {.request = request, .rank = rank, .earlier = waits ? nullptr : &queue};
 }
