@@ -110,7 +110,8 @@ bool Running::advance(Time now) {
   while (!unseen_.empty() && unseen_.begin()->first.first <= now) {
     Request& request = *unseen_.extract(unseen_.begin()).mapped();
     const double assumed = pace_of(request) * seconds_in(now - request.started);
-    note_output(request, Tokens{static_cast<std::int64_t>(std::min(assumed, double{largest_amount}))});
+    note_output(request,
+                Tokens{static_cast<std::int64_t>(std::min(assumed, static_cast<double>(largest_amount)))});
     plan_growth(request, now);
     grew = true;
   }
