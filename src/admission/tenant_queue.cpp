@@ -6,19 +6,6 @@
 namespace tokenweir::admit {
 namespace {
 
-// 0 for what takes under 1/1024 of every bucket, and one more for each factor of four.
-int size_class(const Request& request, bool shared_only) {
-  int largest = 0;
-  for (const Entry* entry : request.entries) {
-    const Limit& limit = entry->counter.limit();
-    if (limit.shadow || !is_token_bucket(limit) || (shared_only && !is_shared(entry->owner->scope))) continue;
-    const Wide parts = Wide{request.demand.on(limit)} * 1024 / std::max<std::int64_t>(1, limit.capacity);
-    const auto bits = std::bit_width(static_cast<std::uint64_t>(std::min<Wide>(parts, 1023)));
-    largest = std::max(largest, static_cast<int>(bits + 1) / 2);
-  }
-  return largest;
-}
-
 Route route_of(const Request& request) {
   Route route{
       .lineup = request.lineup.get(), .is_long = request.is_long, .size_class = size_class(request, true)};
@@ -43,6 +30,18 @@ std::int64_t length(const Flow& flow) { return static_cast<std::int64_t>(flow.wa
 
 }  // namespace
 
+int size_class(const Request& request, bool shared_only) {
+  int largest = 0;
+  for (const Entry* entry : request.entries) {
+    const Limit& limit = entry->counter.limit();
+    if (limit.shadow || !is_token_bucket(limit) || (shared_only && !is_shared(entry->owner->scope))) continue;
+    const Wide parts = Wide{request.demand.on(limit)} * 1024 / std::max<std::int64_t>(1, limit.capacity);
+    const auto bits = std::bit_width(static_cast<std::uint64_t>(std::min<Wide>(parts, 1023)));
+    largest = std::max(largest, static_cast<int>(bits + 1) / 2);
+  }
+  return largest;
+}
+
 void TenantQueue::push(Request& request) {
   const int size = size_class(request, false);
   const auto known = std::ranges::find_if(flows_, [&](const auto& flow) {
@@ -50,10 +49,12 @@ void TenantQueue::push(Request& request) {
     return flow->size_class == size && first.is_long == request.is_long && first.lineup == request.lineup &&
            first.ticket->key == request.ticket->key && first.entries == request.entries;
   });
-  request.flow =
-      known != flows_.end()
-          ? known->get()
-          : flows_.emplace_back(std::make_unique<Flow>(route_of(request), size, key_turn(request))).get();
+  request.flow = known != flows_.end()
+                     ? known->get()
+                     : flows_
+                           .emplace_back(std::make_unique<Flow>(route_of(request), size,
+                                                                key_turn(request).value_or(request.arrival)))
+                           .get();
   request.place_in_flow = request.flow->waiters.insert(request.flow->waiters.end(), &request);
   add_demand(*request.flow, request, 1);
   ++size_;
@@ -73,10 +74,11 @@ void TenantQueue::note_served(std::string_view key, Turn turn) {
   }
 }
 
-Turn TenantQueue::key_turn(const Request& request) const {
+std::optional<Turn> TenantQueue::key_turn(const Request& request) const {
   const auto sibling = std::ranges::find_if(
       flows_, [&](const auto& flow) { return flow->first().ticket->key == request.ticket->key; });
-  return sibling != flows_.end() ? (*sibling)->key_turn : request.arrival;
+  if (sibling == flows_.end()) return std::nullopt;
+  return (*sibling)->key_turn;
 }
 
 const std::vector<std::unique_ptr<Flow>>& TenantQueue::flows_in_turn() {
