@@ -111,7 +111,6 @@ std::optional<std::string> read_tokenizer(const Field& field) {
 void read_terms(const Field& map, ModelTerms& terms) {
   terms.context_window = map["context_window"].tokens();
   terms.max_output_tokens = map["max_output_tokens"].tokens();
-  model.default_output_tokens = map["default_output_tokens"].tokens();
   assign(terms.weights.model, map["weight"].weight());
   assign(terms.weights.output, map["output_weight"].weight(true));
   assign(terms.max_output_rate, map["max_output_rate"].parse(parse_tokens_a_second));
@@ -129,6 +128,7 @@ void read_model(const Field& entry, Draft& draft, KvBytes& kv_bytes) {
     map["upstream_model"].reject("is sent as it stands; leave it out to send the name that the client used");
   }
   read_terms(map, model.terms);
+  model.default_output_tokens = map["default_output_tokens"].tokens();
   draft.written_models[&model] = {read_tokenizer(map["tokenizer"]), map["reasoning"].parse(parse_flag),
                                   read_price_sheet(map["price"])};
   model.limits = {.scope = Scope::model, .name = model.name};

@@ -68,10 +68,9 @@ std::vector<SectionSchema> make_schema() {
        of_engines + Settings{{"long_context", replica_long_context}}},
       {replica_long_context, "under a replica's capacity.long_context", {{"share"}}},
       {model, "in a model",
-       {{"upstream"}, {"upstream_model"}, {"tokenizer"}, {"context_window"}, {"max_output_tokens"}, {"default_output_tokens"},
-       
-        {"kv_shape", kv_shape}, {"price", price}, {"weight"}, {"output_weight"}, {"reasoning"},
-        {"max_output_rate"}, {"limits", limits}}},
+       {{"upstream"}, {"upstream_model"}, {"tokenizer"}, {"context_window"}, {"max_output_tokens"},
+        {"default_output_tokens"}, {"kv_shape", kv_shape}, {"price", price}, {"weight"}, {"output_weight"},
+        {"reasoning"}, {"max_output_rate"}, {"limits", limits}}},
       {kv_shape, "under a model's kv_shape", {{"layers"}, {"kv_heads"}, {"head_dim"}, {"bytes"}}},
       {price, "under a model's price", classes + Settings{{"above"}, {"service_tiers", service_tiers}}},
       {long_price, "under a size in a price's above", classes},

@@ -194,6 +194,8 @@ void Call::correct_count() {
   // A beta can change how a conversation is rendered. Its digest keeps the name short.
   if (!betas.empty()) source_ += hex(sha256(betas));
   lesson_ = context_.shared.input_sizer.correct(source_, model.terms.exact_tokenizer, submission_->ask);
+  // Some versions leave what they had cached out of their count.
+  if (lesson_ && model.upstream->kind == UpstreamKind::ollama) lesson_->whole.reset();
 }
 
 void Call::reserve() {
