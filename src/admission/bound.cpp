@@ -22,6 +22,12 @@ Tokens enforced_window(const ModelTerms& model) {
   return model.exact_tokenizer ? model.context_window.value_or(no_limit) : no_limit;
 }
 
+std::optional<Tokens> window_for(const Extras& extras, const ModelTerms& model) {
+  constexpr Tokens enlarged{1'000'000};
+  return extras.beyond_window ? std::max(enlarged, model.context_window.value_or(enlarged))
+                              : model.context_window;
+}
+
 // Engines refuse a cap that passes their window by a single token, so allow for their count being higher.
 Tokens room_for_output(Tokens window, const InputSize& prompt) {
   constexpr Tokens template_allowance{256};
@@ -61,10 +67,10 @@ Tokens output_cap(const Ask& ask, const ModelTerms& model, const RequestRules& r
   cap =
       std::min(cap, ask.output_cap ? *ask.output_cap
                                    : std::max(modest_cap(claims, model, bound), ask.extras.least_output_cap));
-  if (!model.context_window || ask.extras.beyond_window) return cap;
-  const bool clients_own_fits =
-      cap == ask.output_cap && cap <= *model.context_window - ask.longest_prompt.best;
-  return clients_own_fits ? cap : std::min(cap, room_for_output(*model.context_window, ask.longest_prompt));
+  const std::optional<Tokens> window = window_for(ask.extras, model);
+  if (!window) return cap;
+  const bool clients_own_fits = cap == ask.output_cap && cap <= *window - ask.longest_prompt.best;
+  return clients_own_fits ? cap : std::min(cap, room_for_output(*window, ask.longest_prompt));
 }
 
 Refusal unbounded(std::string_view field, std::string_view reason) {
@@ -74,14 +80,16 @@ Refusal unbounded(std::string_view field, std::string_view reason) {
 }
 
 std::optional<Refusal> check_extras(const Extras& extras, const ModelTerms& model) {
-  const bool has_window = model.context_window && !extras.beyond_window;
+  const bool has_window = window_for(extras, model).has_value();
   if (!extras.unseen_input.empty() && !has_window) {
     return unbounded(extras.unseen_input,
-                     "is input of unknown size, and this model's context_window is not known");
+                     "has input of unknown size, such as a file or a stored item, and the gateway's operator "
+                     "has not set this model's context_window");
   }
   if (extras.tools.rounds > 1 && !extras.tools.result && !has_window) {
     return unbounded("tools",
-                     "can bring in any amount of input, and this model's context_window is not known");
+                     "can bring in any amount of input, and the gateway's operator has not set this model's "
+                     "context_window");
   }
   if (!extras.audio_input.empty() && !model.prices.audio_input) {
     return unbounded(extras.audio_input, "is audio, for which this model has no audio_input price");
@@ -151,7 +159,7 @@ std::variant<Bound, Refusal> bound_request(const Ask& ask, const ModelTerms& mod
   if (auto refusal = check_extras(ask.extras, model)) return std::move(*refusal);
 
   Bound bound{.input = ask.input, .sequences = ask.choices * ask.prompts, .extras = ask.extras};
-  const Tokens window = ask.extras.beyond_window ? no_limit : model.context_window.value_or(no_limit);
+  const Tokens window = window_for(ask.extras, model).value_or(no_limit);
   bound.input.upper =
       std::min(ask.extras.unseen_input.empty() ? ask.input.upper : no_limit, window * ask.prompts);
   bound.input.best = std::min(bound.input.best, bound.input.upper);

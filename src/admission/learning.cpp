@@ -7,7 +7,8 @@ namespace {
 
 // Below this a request's error is mostly the template's; above it, mostly the tokenizer's.
 constexpr Tokens mostly_text{400};
-constexpr Ratio least_ratio = Ratio::percent(50);
+// Fields that we count and an upstream ignores would let a tenant teach us any lower ratio.
+constexpr Ratio least_ratio = Ratio::whole(1);
 constexpr Ratio greatest_ratio = Ratio::whole(4);
 constexpr std::int64_t greatest_overhead = 8192;
 
@@ -88,7 +89,7 @@ void Learning::learn(std::string_view source, const Lesson& lesson, Tokens repor
       std::clamp(reported_input - lesson.counted.upper, fit.past_upper, Tokens{greatest_overhead});
 
   // A report that is far too low may be of a prompt that was cut short, or of only its uncached part.
-  const bool believable = reported_input.n >= (lesson.exact ? Ratio::percent(90) : least_ratio).of(counted.n);
+  const bool believable = reported_input.n >= Ratio::percent(lesson.exact ? 90 : 50).of(counted.n);
   if (lesson.whole && believable) touch(conversations_, *lesson.whole, remembered_) = reported_input;
 }
 

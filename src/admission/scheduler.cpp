@@ -95,6 +95,7 @@ Verdict Scheduler::State::refuse(Request& request, const admit::Hindrances& hind
 }
 
 Refusal& Scheduler::State::refuse_waiter(Request& request, Time now, Decisions& decided) {
+  room.note_giving_up(request);
   room.remove(request);
   for (Entry* entry : request.entries) entry->counter.advance(entry->counter.limit(), now);
   const HoldId id = request.ticket->id;
@@ -187,6 +188,7 @@ void Scheduler::State::finish(Request& request, const Quantities* used, Time now
 
 void Scheduler::State::leave(Request& request, Time now, Decisions& decided) {
   const bool was_first = &request.flow->first() == &request;
+  room.note_giving_up(request);
   room.remove(request);
   for (Entry* entry : request.entries) {
     if (was_first && entry->earmarks) entry->earmarks->cancel(entry->counter, request.want(*entry));

@@ -57,7 +57,8 @@ Charge charge_for(const Observed& observed, const Bound& bound, const ModelTerms
   TokenUsage usage = observed.running.value_or(TokenUsage{.input = bound.input.best});
   TokenUsage paid = usage;
   paid.output = most_output(observed, bound, model);
-  usage.output = observed.ending == Ending::unknown ? paid.output : observed.output_seen;
+  usage.output =
+      observed.ending == Ending::unknown || hides_output(bound, model) ? paid.output : observed.output_seen;
   if (!is_plain(bound.extras) || !(observed.running || observed.ending == Ending::finished)) {
     return {usage.consistent(), worst_cost(bound, model, paid.output), Basis::estimated};
   }

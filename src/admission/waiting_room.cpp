@@ -28,6 +28,12 @@ bool is_hopeless(const Request& request, const Hindrances& hindrances, Time now)
   });
 }
 
+// It needs an almost empty pool, and its own tenant keeps the pool from emptying. Others don't wait for that.
+bool stands_in_its_own_way(const Request& request) {
+  return request.tenant->standing.running_in(request.pool().number) > 0 &&
+         request.lineup->needs_headroom_kv(need_of(request));
+}
+
 // Gives a waiter first call on what stops it, and returns when to look at it again. That is now if it made an
 // earmark, which can free room; the second look makes none, so that there is no third.
 Time block(const Contender& contender, const Hindrances& hindrances, bool may_earmark,
@@ -35,6 +41,7 @@ Time block(const Contender& contender, const Hindrances& hindrances, bool may_ea
   const Request& request = contender.request;
   const Hindrance& hindrance = narrowest(hindrances);
   const Entry* entry = hindrance.shortage.entry;
+  if (entry == nullptr && stands_in_its_own_way(request)) return hindrance.recheck;
   Block& made = blocks.emplace_back(Block{contender.rank, contender.finish, contender.size_class, entry});
   if (entry == nullptr) {
     made.pool = &request.pool();
@@ -109,6 +116,23 @@ void WaitingRoom::note_start(Request& request) {
   tenant.standing.start(pool.number, request.charged, clock_);
   tenant.queue.note_served(request.ticket->key, tenant.standing.turn());
   note_change(tenant);
+}
+
+void WaitingRoom::note_giving_up(Request& request) {
+  const Need need = need_of(request);
+  const auto fills_half = [&](const auto& replica) {
+    const std::optional<Tokens> pool = replica->capacity().kv_tokens;
+    return pool && (need.input + need.likely_output) * 2 > *pool;
+  };
+  const auto is_its_block = [&](const Block& each) {
+    return each.pool != nullptr && each.rank.arrival == request.arrival;
+  };
+  if (!std::ranges::all_of(request.lineup->replicas, fills_half) ||
+      std::ranges::none_of(blocks_, is_its_block))
+    return;
+  Standing& standing = request.tenant->standing;
+  standing.start(request.pool().number, estimated_service(request), clock_);
+  standing.finish(request.pool().number, 0);
 }
 
 std::int64_t WaitingRoom::contenders_for(const PoolState& pool) const {
@@ -240,7 +264,7 @@ void WaitingRoom::promise_lanes(Time now) {
     if (!request.is_long || std::ranges::find(seen, &request.pool()) != seen.end()) continue;
     Hindrances hindrances;
     check_limits(contender_of(request), Side::shared, {}, now, hindrances);
-    if (!hindrances.empty()) continue;
+    if (!hindrances.empty() || stands_in_its_own_way(request)) continue;
     seen.push_back(&request.pool());
     if (const Replica* replica = request.lineup->owing_long(need_of(request))) promised_.push_back(replica);
   }

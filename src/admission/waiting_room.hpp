@@ -48,6 +48,8 @@ class WaitingRoom {
   Outlook outlook(const Request& request, Time now) const;
   // Charges a request that starts to its tenant's counter, and moves the clock.
   void note_start(Request& request);
+  // A waiter that had others wait for half the pool, and now leaves, has had its tenant's turn.
+  void note_giving_up(Request& request);
   // How many tenants contend for a pool, counting each once for every line that it is in.
   std::int64_t contenders_for(const PoolState& pool) const;
 

@@ -7,6 +7,22 @@
 #include "core/text.hpp"
 
 namespace tokenweir {
+namespace {
+
+// An engine runs each prompt as a sequence of its own, so one request in one of our slots could fill all of
+// its.
+std::optional<Refusal> check_sequences(const Ticket& ticket, const RequestRules& rules) {
+  std::int64_t most = rules.max_choices;
+  for (const Pool::Replica& replica : ticket.pool->replicas)
+    most = std::max(most, replica.capacity.slots.value_or(largest_amount));
+  if (ticket.bound.sequences <= most) return std::nullopt;
+  return Refusal{.code = ErrorCode::request_exceeds_limit,
+                 .message = fmt::format("The request asks for {} sequences, and this model takes {} at once.",
+                                        ticket.bound.sequences, most),
+                 .param = "prompt"};
+}
+
+}  // namespace
 
 std::variant<const Model*, Refusal> choose_model(const Policy& policy, const Key& key,
                                                  std::string_view name) {
@@ -59,6 +75,7 @@ std::variant<Ticket, Refusal> plan_request(const Policy& policy, const Caller& c
   auto bound = bound_request(ask, model.terms, lowered ? *lowered : key.rules, ticket.claims);
   if (auto* refusal = std::get_if<Refusal>(&bound)) return std::move(*refusal);
   ticket.bound = std::get<Bound>(bound);
+  if (auto refusal = check_sequences(ticket, key.rules)) return std::move(*refusal);
   if (ticket.output_visible && key.output_tranche && *key.output_tranche < ticket.bound.output_cap) {
     ticket.tranche = *key.output_tranche * ticket.bound.sequences;
   }

@@ -180,6 +180,12 @@ std::optional<ListedModel> read_entry(std::string_view name, dom::object entry) 
   ListedModel model{.provider = std::string{as<std::string_view>(entry["litellm_provider"]).value_or("")},
                     .context_window = size_in(entry["max_input_tokens"]),
                     .max_output_tokens = size_in(entry["max_output_tokens"])};
+  // For the GPT-5 family the file gives what the largest output leaves of the window: 272,000 of 400,000.
+  if (constexpr std::int64_t round = 50'000;
+      has(name, "gpt-") && model.context_window && model.max_output_tokens) {
+    const Tokens both = *model.context_window + *model.max_output_tokens;
+    if (both.n % round == 0 && model.context_window->n % round != 0) model.context_window = both;
+  }
   // These search on every request, asked or not, and bill each search.
   const bool always_searches = has(name, "-search") || has(name, "sonar");
   if (!always_searches) model.prices = SheetReader{}.read(entry, mode != "embedding");

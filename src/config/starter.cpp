@@ -35,7 +35,7 @@ upstreams:
 {upstream}
 # Prices are in USD for a million tokens. The bill is bounded only while they are no lower than the real ones.
 # A request that names no max_tokens is sent with default_output_tokens, which any back end takes. Once a model
-# has its context_window and max_output_tokens, that line can go.
+# has its context_window and max_output_tokens, that line can go. Files and PDFs are refused until it has a window.
 # For a provider's own prices and sizes, take out `price`, add the next line and run `tokenweir prices update`.
 # price_file: prices.json
 models:

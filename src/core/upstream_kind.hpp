@@ -15,9 +15,8 @@ inline constexpr auto upstream_kind_names = std::to_array<std::string_view>(
 
 constexpr std::string_view name_of(UpstreamKind kind) { return name_in(upstream_kind_names, kind); }
 
-// Whether it is known to stop unstreamed work too when its caller hangs up.
-constexpr bool cancels_on_disconnect(UpstreamKind kind) {
-  return kind == UpstreamKind::vllm || kind == UpstreamKind::llama_cpp;
-}
+// Whether it is known to stop unstreamed work too when its caller hangs up. llama.cpp does only if
+// it is otherwise idle.
+constexpr bool cancels_on_disconnect(UpstreamKind kind) { return kind == UpstreamKind::vllm; }
 
 }  // namespace tokenweir

@@ -28,6 +28,19 @@ bool ignores_cap(const AnswerFacts& facts, const Bound& bound, bool exact_tokeni
          facts.output_seen > ceiling + counting_error + slack * 4;
 }
 
+// llama.cpp answers 500 after generating everything, if it cannot parse what it generated.
+Ending ending_of(int error_status, UpstreamKind kind) {
+  return error_status == 500 && kind == UpstreamKind::llama_cpp ? Ending::unknown
+                                                                : ending_of_error(error_status);
+}
+
+// For several sequences, llama.cpp reports the usage of only one. It may also stand behind another kind.
+bool reports_too_little(const TokenUsage& usage, const Bound& bound, UpstreamKind kind) {
+  if (bound.sequences <= 1) return false;
+  return kind == UpstreamKind::llama_cpp ||
+         (kind == UpstreamKind::compatible && usage.input * 3 < bound.input.best);
+}
+
 void give_back(std::string& buffer) { std::string{}.swap(buffer); }
 
 }  // namespace
@@ -61,7 +74,7 @@ Attempt::Attempt(Context& context, Owner& owner, Reply& reply, Submission& submi
   const Model& model = *submission.model;
   submission.request->write({model.upstream_model, ticket_.bound.output_cap, upstream_.output_cap_field},
                             outgoing_);
-  if (submission.request->stream()) {
+  if (submission.request->stream() || route_.is_opaque()) {
     meter_ = submission.request->meter(submission.counting(), submission.snapshot->policy().edge.max_event);
   }
   submission.request.reset();
@@ -95,10 +108,10 @@ void Attempt::on_head(const net::ResponseHead& head) {
   status_ = head.status;
   give_back(outgoing_);
   submission_.lease.set(Bytes{0});
-  if (!is_success(status_) ||
-      head.headers.find("content-type").value_or("").starts_with("application/json")) {
-    meter_.reset();
-  }
+  const std::string_view type = head.headers.find("content-type").value_or("");
+  const bool is_stream =
+      route_.is_opaque() ? type.starts_with("text/event-stream") : !type.starts_with("application/json");
+  if (!is_success(status_) || !is_stream) meter_.reset();
   if (status_ >= 300 && status_ < 400) {
     context_.warn(upstream_.name, fmt::format("it answered {}; check its url", status_));
     return fail(ErrorCode::upstream_error, "answered with a redirect");
@@ -192,6 +205,7 @@ void Attempt::on_client_drained() {
 // The upstream is read only as fast as the client reads, so nothing piles up here.
 void Attempt::update_reading() {
   const Instant now = instant_now();
+  last_read_ = now;
   const std::size_t backlog = reply_.backlog();
   if (const bool pause = backlog > 0 || extending_; pause != paused_) {
     paused_ = pause;
@@ -221,7 +235,7 @@ void Attempt::end_whole_answer() {
     conclude(answer_facts_.failed ? Outcome::upstream_error : Outcome::completed,
              answer_facts_.finished ? Ending::finished : Ending::unknown);
   } else {
-    conclude(Outcome::upstream_error, ending_of_error(status_));
+    conclude(Outcome::upstream_error, ending_of(status_, upstream_.kind));
   }
   reply_.send(status_, answer_headers_, answer_);
   give_back(answer_);
@@ -284,7 +298,7 @@ void Attempt::on_client_lost(Outcome outcome) {
 
 Ending Attempt::ending_if_interrupted() const {
   if (!fetch_.was_sent()) return Ending::no_work;
-  if (status_ != 0 && !is_success(status_)) return ending_of_error(status_);
+  if (status_ != 0 && !is_success(status_)) return ending_of(status_, upstream_.kind);
   return is_streaming() ? Ending::cut : Ending::unknown;
 }
 
@@ -300,6 +314,14 @@ Charge Attempt::conclude(Outcome outcome, Ending ending, std::optional<Refusal> 
   observed.since_sent = now - started_;
   observed.since_drained = now - behind_since_.value_or(now);
   observed.engine_cancels = cancels_on_disconnect(upstream_.kind);
+  // It sends nothing while its output is not valid UTF-8, so silence does not mean that it is idle.
+  if (upstream_.kind == UpstreamKind::llama_cpp) {
+    observed.since_drained = std::max(observed.since_drained, now - last_read_.value_or(started_));
+  }
+  if (observed.reported && reports_too_little(*observed.reported, ticket_.bound, upstream_.kind)) {
+    observed.reported.reset();
+    if (!is_streaming()) observed.ending = Ending::unknown;
+  }
   const bool answered = is_streaming() || outcome == Outcome::completed || outcome == Outcome::upstream_error;
   const int own_status = answered ? status_ : client_left_status;
   const Conclusion conclusion{.facts = facts,

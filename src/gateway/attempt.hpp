@@ -116,6 +116,7 @@ class Attempt final : public net::Reader {
   bool has_response_id_ = false;
   bool extending_ = false;
   bool paused_ = false;
+  std::optional<Instant> last_read_;
   Instant resumed_at_;
   std::optional<Instant> behind_since_;  // When output may have begun to pile up unread.
 };

@@ -34,6 +34,14 @@ Refusal no_such_response(std::string param = "") {
       .param = std::move(param)};
 }
 
+Refusal not_settled_yet() {
+  return {.code = ErrorCode::rate_limit_exceeded,
+          .message =
+              "This background response has not been seen to end. Cancel it if it is running. Please try "
+              "again in 2s.",
+          .retry_after = 2s};
+}
+
 // Empty if the model is no longer, or never was, served where the response is kept.
 std::optional<std::size_t> replica_keeping(const StoredResponse& stored, const Model& model) {
   const auto& replicas = model.upstream->pool.replicas;
@@ -123,6 +131,9 @@ void Call::on_route_response(std::optional<StoredResponse> stored) {
   const Model* model = stored ? arrival_.snapshot->policy().find_model(stored->model) : nullptr;
   if (model != nullptr) replica_ = replica_keeping(*stored, *model);
   if (!replica_) return refuse(no_such_response());
+  // Once it is deleted, its usage can't be read.
+  if (arrival_.route.method == "DELETE" && context_.shared.followed.contains(stored->id))
+    return refuse(not_settled_yet());
   submission_->model = model;
   submission_->model_name = std::move(stored->model);
   read_submission();
@@ -175,6 +186,7 @@ void Call::on_read(std::unique_ptr<Submission> submission) {
 void Call::on_previous_response(std::optional<StoredResponse> stored) {
   if (stored) replica_ = replica_keeping(*stored, *submission_->model);
   if (!replica_) return refuse(no_such_response("previous_response_id"));
+  previous_size_ = stored->size;
   Ask& ask = submission_->ask;
   // Another model may split the same text into more tokens than were recorded.
   if (stored->model != record_.model) ask.extras.unseen_input = "previous_response_id";
@@ -184,7 +196,10 @@ void Call::on_previous_response(std::optional<StoredResponse> stored) {
 
 void Call::correct_count() {
   const Model& model = *submission_->model;
-  const std::string betas = betas_of(reply_.request()->headers);
+  std::string betas = betas_of(reply_.request()->headers);
+  for (const auto& [name, value] : model.upstream->headers) {
+    if (name == "anthropic-beta") betas += value;
+  }
   submission_->ask.extras.beyond_window |= betas.find("context-1m") != std::string::npos;
   for (const std::string_view part :
        std::initializer_list<std::string_view>{record_.tenant, record_.route, record_.upstream,
@@ -293,13 +308,17 @@ void Call::follow() {
   const Upstream& upstream = *submission_->model->upstream;
   record_.outcome = Outcome::shutdown;  // Unless its end is seen first.
   context_.detached.insert(shared_from_this());
+  context_.shared.followed.insert(response_id_);
   follower_ = std::make_unique<Follower>(
       context_, *submission_, upstream.replicas[*replica_].url, response_id_,
       arrived_ + record_.queued + upstream.timeouts.total, [this](const AnswerFacts& facts) {
         record_.outcome = facts.finished && !facts.failed ? Outcome::completed : Outcome::upstream_error;
-        settle(charge_for(observed_in(facts, submission_->key.rules), hold_->ticket().bound,
-                          submission_->model->terms),
-               facts);
+        Observed observed = observed_in(facts, submission_->key.rules);
+        observed.since_sent = instant_now() - arrived_;
+        // With no usage, all that it can have generated in that time is paid for.
+        observed.engine_cancels = facts.finished;
+        settle(charge_for(observed, hold_->ticket().bound, submission_->model->terms), facts);
+        context_.shared.followed.erase(response_id_);
         context_.loop.post([self = context_.detached.extract(shared_from_this())] {});
       });
 }
@@ -312,7 +331,12 @@ void Call::settle(const Charge& charge, const AnswerFacts& facts) {
   if (const auto& usage = facts.usage ? facts.usage : facts.running_usage; usage && lesson_) {
     context_.shared.input_sizer.learn(source_, *lesson_, usage->input);
   }
-  if (facts.usage) remember_response(facts.usage->input + facts.usage->output);
+  // A turn's input leaves out earlier reasoning that a later turn may ask to have back.
+  if (facts.usage) remember_response(std::max(facts.usage->input, previous_size_) + facts.usage->output);
+  if (const Bound& bound = hold_->ticket().bound; !facts.usage && bound.extras.tools.rounds == 1) {
+    const Tokens unseen{submission_->model->terms.max_output_rate};
+    remember_response(bound.input.upper + std::min(bound.output_ceiling(), charge.usage.output + unseen));
+  }
   hold_->settle(charge);
   context_.meter(record_, model_label_, arrival_.ip);
 }

@@ -77,6 +77,7 @@ class Call final : public net::Handler, public Attempt::Owner, public std::enabl
   std::string source_;  // What its input count is learned under.
   std::optional<Lesson> lesson_;
   std::optional<std::size_t> replica_;  // Before admission, set only if no other will do.
+  Tokens previous_size_;                // Of the response that it continues.
   bool stores_response_ = false;
   bool background_ = false;
   std::string response_id_;  // Of the response that it made.

@@ -13,6 +13,21 @@ std::mt19937_64 well_seeded() {
 
 }  // namespace
 
+void FollowedResponses::insert(const std::string& id) {
+  const std::lock_guard lock{mutex_};
+  ids_.insert(id);
+}
+
+void FollowedResponses::erase(const std::string& id) {
+  const std::lock_guard lock{mutex_};
+  ids_.erase(id);
+}
+
+bool FollowedResponses::contains(const std::string& id) const {
+  const std::lock_guard lock{mutex_};
+  return ids_.contains(id);
+}
+
 Context::Context(SharedServices& services, std::size_t index)
     : shared{services},
       metrics{services.metrics},

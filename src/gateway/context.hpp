@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <memory>
+#include <mutex>
 #include <random>
 #include <set>
 #include <string>
@@ -20,12 +21,25 @@
 
 namespace tokenweir {
 
+// The ids of the background responses that are being followed. Thread-safe.
+class FollowedResponses {
+ public:
+  void insert(const std::string& id);
+  void erase(const std::string& id);
+  bool contains(const std::string& id) const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::set<std::string> ids_;
+};
+
 // Each member is thread-safe.
 struct SharedServices {
   Ledger& ledger;
   Edge edge;
   BufferBudget buffers;
   InputSizer input_sizer;
+  FollowedResponses followed;
   Metrics metrics;
   AccessLog access_log;
   Turns large_bodies;

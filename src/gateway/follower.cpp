@@ -5,7 +5,7 @@
 namespace tokenweir {
 namespace {
 
-constexpr Duration longest_pause = 5s;
+constexpr Duration longest_pause = 2s;
 constexpr Duration poll_timeout = 30s;
 // How long after its deadline a response may take to show that it has been cancelled.
 constexpr Duration time_to_cancel = 30s;

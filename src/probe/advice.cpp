@@ -10,8 +10,10 @@ namespace tokenweir::probe {
 namespace {
 
 std::optional<double> output_weight_of(const Pace& pace) {
-  if (!pace.per_input_token) return std::nullopt;
-  return std::clamp(*pace.per_output_token / *pace.per_input_token, 0.01, 1e6);
+  // Beyond this, the input's time is too small to have been measured.
+  constexpr double greatest = 500;
+  if (!pace.per_input_token || *pace.per_output_token > greatest * *pace.per_input_token) return std::nullopt;
+  return std::max(*pace.per_output_token / *pace.per_input_token, 0.01);
 }
 
 void advise_model(const Calibration& calibration, std::optional<Tokens> window, Advice& advice) {

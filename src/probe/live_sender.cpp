@@ -27,6 +27,8 @@ class TimedStream final : public net::Reader {
         timer_{loop, [this] { end(Ending::broken, "it timed out"); }} {
     net::ClientRequest request = target.request("POST", target.replica().url, "/chat/completions");
     request.body = body;
+    // llama.cpp closes a connection after each stream, though it says that it won't.
+    request.new_connection = true;
     fetch_ = client.send(request, *this);
     wait_for(target.upstream().timeouts.first_byte);
   }
