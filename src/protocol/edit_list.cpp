@@ -18,10 +18,7 @@ void append_value(std::string& out, const NewValue& value) {
 }
 
 // Requires a byte that is not space, which the enclosing bracket always is.
-char last_after_trimming(std::string& out) {
-  while (json::is_space(out.back())) out.pop_back();
-  return out.back();
-}
+std::size_t last_mark(const std::string& out) { return out.find_last_not_of(" \t\r\n"); }
 
 std::uint32_t past_comma(std::string_view text, std::uint32_t from) {
   std::uint32_t at = from;
@@ -77,15 +74,15 @@ void EditList::write(std::string_view text, std::string& out) const {
     out += json::Span{copied, edit.span.begin}.of(text);
     copied = edit.span.end;
     if (edit.action == Action::remove) {
-      if (last_after_trimming(out) == ',') {
-        out.pop_back();
+      if (const std::size_t mark = last_mark(out); out[mark] == ',') {
+        out.resize(mark);
       } else {
         copied = past_comma(text, copied);
       }
       continue;
     }
     if (edit.action == Action::append) {
-      if (last_after_trimming(out) != '{') out += ',';
+      if (out[last_mark(out)] != '{') out += ',';
       out.append(1, '"').append(edit.name).append("\":");
     }
     append_value(out, edit.value);

@@ -222,6 +222,27 @@ TEST(Lanes, AHogThatFillsThePoolTakesTurnsWithShortRequests) {
   EXPECT_GE(world.granted("acme"), 110);
 }
 
+TEST(Giants, OneThatItsOwnTenantKeepsOutHoldsUpNobody) {
+  World world{{.kv_tokens = Tokens{100'000}}};
+  world.send(Job{}.of("hog"));
+  const Call& giant = world.send(Job{.queue = patient}.of("hog").sized(99'850));
+  for (const Call* call : world.send_many(5, Job{.queue = no_queue}.sized(2000)))
+    EXPECT_TRUE(call->granted());
+  EXPECT_TRUE(giant.waits());
+}
+
+TEST(Giants, OneThatHeldOthersUpAndLeftHasHadItsTurn) {
+  World world{{.kv_tokens = Tokens{100'000}, .headroom = Ratio{0}}};
+  world.send(Job{}.of("hog").sized(30'000));
+  for (int served = 0; served < 4; ++served) world.finish(world.send(Job{}.sized(10'000)));
+  const Job giant = Job{.queue = patient}.of("hog").sized(80'000);
+  Call& first = world.send(giant);
+  EXPECT_TRUE(world.send(Job{.queue = no_queue}).refused());
+  world.leave(first);
+  world.send(giant);
+  EXPECT_TRUE(world.send(Job{.queue = no_queue}).granted());
+}
+
 class Metrics : public ::testing::Test {
  protected:
   // Reports twice a second.

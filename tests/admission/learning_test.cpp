@@ -30,6 +30,12 @@ TEST(Learning, FindsTheOverheadAndTheRatioAndLeavesTheUpperBound) {
   EXPECT_EQ(corrected(learning, "other", prompt_of(2000, 9000)), (InputSize{{2000}, {9000}}));
 }
 
+TEST(Learning, NoReportLowersTheCountOfOtherText) {
+  Learning learning;
+  report(learning, "acme", prompt_of(1000, 5000), 8, 9);
+  EXPECT_EQ(corrected(learning, "acme", prompt_of(2000, 9000)).best, Tokens{2000});
+}
+
 TEST(Learning, OneReportAboveTheUpperBoundRaisesLaterOnes) {
   Learning learning;
   report(learning, "acme", prompt_of(10, 200), 700);
@@ -81,6 +87,16 @@ TEST_F(DearRequests, HoldTheDearestPricesThatTheyCanReach) {
   EXPECT_EQ(held_for({.service_tier = "priority"}), NanoUsd{7'000'000});
   EXPECT_EQ(held_for({.unseen_input = "file_id"}), NanoUsd{41'200'000});
   EXPECT_EQ(held_for({.predicted_output = Tokens{50}}), NanoUsd{3'200'000});
+}
+
+TEST_F(DearRequests, WithALargerWindowSwitchedOnHoldAMillionTokensOfUnseenInput) {
+  EXPECT_EQ(held_for({.unseen_input = "file_id", .beyond_window = true}), NanoUsd{4'001'200'000});
+}
+
+TEST_F(DearRequests, CutWhileThinkingPayInTokensToo) {
+  const Bound bound = std::get<Bound>(bound_with({.hidden_output = true}));
+  const Observed cut{.ending = Ending::cut, .output_seen = Tokens{1}, .since_sent = 5s};
+  EXPECT_EQ(charge_for(cut, bound, model_).usage.output, Tokens{100});
 }
 
 TEST_F(DearRequests, HoldEveryRoundOfAHostedTool) {

@@ -176,14 +176,39 @@ def test_a_huge_number_never_wraps_round_to_a_small_one(rig: Rig):
     assert {exchange.json["max_tokens"] for exchange in mock.exchanges} == {100}
 
 
-def test_a_compressed_body_is_refused_by_name(rig: Rig):
+def test_a_body_in_an_unknown_encoding_is_refused_by_name(rig: Rig):
     mock = rig.mock()
-    gateway = rig.gateway(mock)
-    for encoding in ("gzip", "zstd"):
-        reply = gateway.post(CHAT, gzip.compress(raw_chat()), headers={"Content-Encoding": encoding})
-        assert reply.refusal == (415, "unsupported_encoding")
-        assert encoding in reply.error["message"]
+    reply = rig.gateway(mock).post(CHAT, gzip.compress(raw_chat()), headers={"Content-Encoding": "br"})
+    assert reply.refusal == (415, "unsupported_encoding")
+    assert '"br"' in reply.error["message"]
     assert mock.exchanges == []
+
+
+def test_one_request_cannot_bring_more_prompts_than_the_engine_has_slots(rig: Rig):
+    gateway = rig.gateway(rig.mock(), upstream={"capacity": {"concurrency": 16}})
+    gateway.post(COMPLETIONS, {"model": "m", "prompt": ["a"] * 16}).ok()
+    reply = gateway.post(COMPLETIONS, {"model": "m", "prompt": ["a"] * 17})
+    assert reply.refusal == (400, "request_exceeds_limit")
+
+
+@pytest.mark.parametrize(("status", "choices"), [(200, 2), (500, 1)])
+def test_llama_cpp_is_charged_the_cap_where_its_own_account_is_not_whole(rig: Rig, status: int, choices: int):
+    mock = rig.mock(lambda exchange: exchange.respond(answer(), status))
+    gateway = rig.gateway(mock, upstream={"kind": "llama.cpp"})
+    assert gateway.chat(max_tokens=50, n=choices).status == status
+    (record,) = gateway.records(1)
+    assert (record["basis"], record["output_tokens"]) == ("estimated", 50 * choices)
+
+
+def test_a_passthrough_routes_stream_is_not_held_back(rig: Rig):
+    def one_event_and_no_end(exchange):
+        exchange.start_stream()
+        exchange.write(b"data: first\n\n")
+        exchange.stall()
+
+    routes = {"/v1/speech": {"upstream": "up", "price_per_call": 0.002}}
+    gateway = rig.gateway(rig.mock(one_event_and_no_end), passthrough=routes)
+    assert gateway.send(gateway.request("/v1/speech", {})).event() == b"data: first\n\n"
 
 
 @pytest.mark.parametrize(("tokenizer", "special"), [("o200k_base", 11), ("cl100k_base", 10)])

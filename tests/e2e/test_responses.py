@@ -108,6 +108,16 @@ def test_a_cancelled_background_response_is_charged_what_it_made(rig: Rig, engin
     assert micro_usd(gateway.usage_at_rest(output_tokens=5)["cost_usd"]) == price_of(truth)
 
 
+def test_a_background_response_cannot_be_deleted_before_its_usage_is_read(rig: Rig, engine: Engine):
+    gateway = rig.gateway(engine, acme=BACKGROUND)
+    made = create(gateway, background=True, fake={"stall_after": 5})
+    truth = engine.wait_for(stalled=1)
+    assert act(gateway, "DELETE", made).refusal == (429, "rate_limit_exceeded")
+    act(gateway, "POST", f"{made}/cancel").ok()
+    assert micro_usd(gateway.usage_at_rest(output_tokens=5)["cost_usd"]) == price_of(truth)
+    act(gateway, "DELETE", made).ok()
+
+
 def test_a_background_response_is_cancelled_at_the_total_timeout(rig: Rig, engine: Engine):
     gateway = rig.gateway(engine, acme=BACKGROUND, upstream={"timeouts": {"total": "1s"}})
     create(gateway, background=True, fake={"stall_after": 5})
