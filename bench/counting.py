@@ -75,13 +75,18 @@ def corpora() -> list[Corpus]:
     ]
 
 
-def time_ours(encoding: str, corpus: Corpus) -> tuple[list[int], int]:
-    """Starts a new process, so no round finds the timed text in the cache."""
-    texts = [text.encode() for text in corpus.warm_up + corpus.timed]
+def count_all(tokenizer: str | Path, texts: list[bytes]) -> list[tuple[int, int]]:
+    """The tokens of each text and the CPU nanoseconds that counting took, in a new process."""
     framed = b"".join(b"%d\n%s" % (len(text), text) for text in texts)
-    output = subprocess.check_output([BUILD / "count_tokens", encoding], input=framed)
-    results = [line.split() for line in output.splitlines()[len(corpus.warm_up) :]]
-    return [int(count) for count, _ in results], sum(int(spent) for _, spent in results)
+    output = subprocess.check_output([BUILD / "count_tokens", tokenizer], input=framed)
+    return [(int(count), int(spent)) for count, spent in map(bytes.split, output.splitlines())]
+
+
+def time_ours(encoding: str, corpus: Corpus) -> tuple[list[int], int]:
+    """No round finds the timed text in the cache."""
+    texts = [text.encode() for text in corpus.warm_up + corpus.timed]
+    results = count_all(encoding, texts)[len(corpus.warm_up) :]
+    return [count for count, _ in results], sum(spent for _, spent in results)
 
 
 def time_tiktoken(reference: tiktoken.Encoding, corpus: Corpus) -> tuple[list[int], int]:
@@ -101,11 +106,15 @@ def compare(reference: tiktoken.Encoding, corpus: Corpus) -> Row:
             raise RuntimeError(f"{reference.name} counts of {corpus.name} differ from tiktoken's")
         our_times.append(our_time)
         their_times.append(their_time)
+    return speed_row(corpus, reference.name, "tiktoken", *map(statistics.median, (our_times, their_times)))
+
+
+def speed_row(corpus: Corpus, tokenizer: str, library: str, our_time: float, their_time: float) -> Row:
     size = sum(len(text.encode()) for text in corpus.timed)
-    ours, theirs = (1000 * size / statistics.median(times) for times in (our_times, their_times))
+    ours, theirs = 1000 * size / our_time, 1000 * size / their_time
     return Row(
-        f"counting {corpus.name}, {reference.name}",
-        f"{ours / theirs:.1f}x tiktoken ({ours:.0f} and {theirs:.1f} MB/s)",
+        f"counting {corpus.name}, {tokenizer}",
+        f"{ours / theirs:.1f}x {library} ({ours:.0f} and {theirs:.1f} MB/s)",
         f">= {corpus.target}x",
         ours >= corpus.target * theirs,
     )

@@ -1,5 +1,6 @@
 #include "tokenizer/file/pattern.hpp"
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <stdexcept>
@@ -9,10 +10,12 @@
 
 #include "core/text.hpp"
 #include "tokenizer/characters.hpp"
+#include "tokenizer/file/recent_characters.hpp"
 
 namespace tokenweir::bpe {
 namespace {
 
+constexpr std::size_t longest_regex = 16 << 10;
 constexpr std::uint32_t most_steps = 1'000'000;
 constexpr std::uint32_t most_heap_kib = 4096;
 
@@ -33,17 +36,50 @@ std::string_view ambiguous_start(std::string_view rest, bool in_class) {
   return ends_count && rest.substr(1).starts_with("}+") ? "}+" : "";
 }
 
+// The members of a class for a property, such as "L".
+std::string members_of(std::string_view property) {
+  std::string members = "\\p{" + std::string{property} + "}";
+  for (const auto& [category, ranges] : recent_characters) {
+    if (!category.starts_with(property)) continue;
+    members += "\\x{";
+    for (const char each : ranges) {
+      members += each == ' ' ? "}\\x{" : each == '-' ? "}-\\x{" : std::string_view{&each, 1};
+    }
+    members += '}';
+  }
+  return members;
+}
+
+// A character, or a whole escape.
+std::string_view first_atom(std::string_view rest) {
+  if (rest.starts_with("\\p{") || rest.starts_with("\\P{"))
+    return rest.substr(0, std::min(rest.find('}'), rest.size()) + 1);
+  return rest.substr(0, rest[0] == '\\' ? 2 : 1);
+}
+
+std::string translated(std::string_view atom, bool in_class) {
+  // PCRE2's own \s takes in U+180E.
+  if (atom == "\\s") return "\\p{White_Space}";
+  if (atom == "\\S") return "\\P{White_Space}";
+  const bool names_property = atom.size() > 4 && atom.ends_with('}');
+  if (!names_property && atom != "\\d" && atom != "\\D") return std::string{atom};
+  const bool negated = atom[1] == 'P' || atom[1] == 'D';
+  const std::string members = members_of(names_property ? atom.substr(3, atom.size() - 4) : "Nd");
+  if (in_class) return negated ? std::string{atom} : members;
+  return (negated ? "[^" : "[") + members + "]";
+}
+
 std::string in_pcre2_syntax(std::string_view regex) {
+  if (regex.size() > longest_regex) refuse(regex, "it is too long");
   std::string out;
   bool in_class = false;
   for (std::string_view rest = regex; !rest.empty();) {
     if (const std::string_view found = ambiguous_start(rest, in_class); !found.empty())
       refuse(regex, "it uses " + std::string{found});
-    const std::string_view next = rest.substr(0, rest[0] == '\\' ? 2 : 1);
-    if (next == "[" || next == "]") in_class = next == "[";
-    // PCRE2's own \s takes in U+180E.
-    out += next == "\\s" ? "\\p{White_Space}" : next == "\\S" ? "\\P{White_Space}" : next;
-    rest.remove_prefix(next.size());
+    const std::string_view atom = first_atom(rest);
+    if (atom == "[" || atom == "]") in_class = atom == "[";
+    out += translated(atom, in_class);
+    rest.remove_prefix(atom.size());
   }
   return out;
 }
