@@ -106,7 +106,8 @@ def compare(reference: tiktoken.Encoding, corpus: Corpus) -> Row:
             raise RuntimeError(f"{reference.name} counts of {corpus.name} differ from tiktoken's")
         our_times.append(our_time)
         their_times.append(their_time)
-    return speed_row(corpus, reference.name, "tiktoken", *map(statistics.median, (our_times, their_times)))
+    medians = statistics.median(our_times), statistics.median(their_times)
+    return speed_row(corpus, reference.name, "tiktoken", *medians)
 
 
 def speed_row(corpus: Corpus, tokenizer: str, library: str, our_time: float, their_time: float) -> Row:

@@ -1,5 +1,6 @@
 """Counting with tokenizer.json files beside the `tokenizers` library, in CPU time, on unseen text."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -7,7 +8,6 @@ import sys
 import time
 from pathlib import Path
 
-import tokenizers  # type: ignore[import-untyped]
 from huggingface_hub import hf_hub_download
 
 from bench.counting import BUILD, ROOT, Corpus, corpora, count_all, speed_row
@@ -16,8 +16,11 @@ from bench.report import Row, print_rows
 MODELS = ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2", "openai/whisper-tiny"]
 # A rewrite with another API, and far quicker than the pinned release. It is installed apart from that.
 REWRITE = "1.0.0"
-CALLS = 25
+CALLS = 15
 TARGET = 10
+
+# Untyped, since it may be either release.
+tokenizers = importlib.import_module("tokenizers")
 
 
 def download(model: str) -> Path:

@@ -118,9 +118,9 @@ void index_bytes(const Spellings& spellings, layout::Header& header) {
 
 }  // namespace
 
-MergeTable index_merges(const std::vector<layout::Token>& tokens) {
+MergeTable index_merges(const std::vector<layout::Token>& tokens, std::size_t pairs_per_pilot) {
   const auto slots = static_cast<std::uint32_t>(tokens.size() * 9 / 8 + 64);
-  const auto pilots = static_cast<std::uint32_t>(tokens.size() / 5 + 1);
+  const auto pilots = static_cast<std::uint32_t>(tokens.size() / pairs_per_pilot + 1);
   const auto pair_of = [&](Rank rank) { return layout::Pair{tokens[rank].left, tokens[rank].right}; };
   std::vector<std::vector<Rank>> groups(pilots);
   for (Rank rank = 0; rank < tokens.size(); ++rank) {
@@ -164,7 +164,7 @@ std::vector<std::byte> build_vocabulary(const std::vector<std::string>& tokens) 
   std::vector<layout::Token> described;
   described.reserve(tokens.size());
   for (Rank rank = 0; rank < tokens.size(); ++rank) described.push_back(describe(rank, tokens, trie));
-  const MergeTable merges = index_merges(described);
+  const MergeTable merges = index_merges(described, /*pairs_per_pilot=*/5);
   const auto size_of = [](const auto& part) { return static_cast<std::uint32_t>(part.size()); };
   layout::Header header{size_of(merges.slots), size_of(trie), size_of(tokens), size_of(merges.pilots),
                         longest};

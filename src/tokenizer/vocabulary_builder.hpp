@@ -14,8 +14,9 @@ struct MergeTable {
   std::vector<layout::Pilot> pilots;
 };
 
-// Takes distinct pairs in order of rank, and passes over those whose `left` is `no_token`.
-MergeTable index_merges(const std::vector<layout::Token>& tokens);
+// Takes distinct pairs in order of rank, and passes over those whose `left` is `no_token`. With fewer
+// pairs for each pilot, the table is larger but quicker to build.
+MergeTable index_merges(const std::vector<layout::Token>& tokens, std::size_t pairs_per_pilot);
 
 // Takes each token's bytes, in order of rank. Counting relies on what this checks, throwing
 // std::invalid_argument otherwise: the 256 single bytes come first, and each later token is distinct, has

@@ -19,9 +19,10 @@ O200K = reference_encoding("o200k_base")._pat_str
 DEEPSEEK = [
     r"\p{N}{1,3}",
     "[一-龥\u3040-ゟ゠-ヿ]+",
-    r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+    r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*"
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+",
 ]
-# Text that normal forms change: marks out of order, jamo, singletons, exclusions and compatibility characters.
+# Text that normal forms change: marks out of order, jamo, exclusions and compatibility characters.
 UNNORMALIZED = [
     *"ae<▁ ﬁ①ｶﾞ가\u1100\u1161\u11a8\u0301\u0323\u0327\u0338\u0344\u212b\u0958\u09c7\u09be\u0f73\uf900\ufdfa"
 ]

@@ -1,9 +1,7 @@
 #include "tokenizer/file/model.hpp"
 
 #include <algorithm>
-#include <functional>
 #include <optional>
-#include <queue>
 #include <stdexcept>
 
 #include <absl/container/flat_hash_map.h>
@@ -41,6 +39,27 @@ bool occurs_in_utf8(int byte) { return byte < 0xC0 || (byte > 0xC1 && byte < 0xF
 bool is_fallback(std::string_view token) {
   return token.size() == 6 && token.starts_with("<0x") && token.ends_with('>');
 }
+
+// The merge that each place offers with the next, in a tournament tree. The lowest wins, then the leftmost.
+class Offers {
+ public:
+  explicit Offers(std::size_t places) : places_{places}, nodes_(2 * places, std::uint64_t{no_token} << 32) {}
+
+  Rank best_merge() const { return static_cast<Rank>(nodes_[1] >> 32); }
+  std::uint32_t best_place() const { return static_cast<std::uint32_t>(nodes_[1]); }
+
+  void set(std::uint32_t place, Rank merge) {
+    std::uint64_t winner = std::uint64_t{merge} << 32 | (merge == no_token ? 0 : place);
+    for (std::size_t node = places_ + place; node != 0 && nodes_[node] != winner; node /= 2) {
+      nodes_[node] = winner;
+      winner = std::min(winner, nodes_[node ^ 1]);
+    }
+  }
+
+ private:
+  std::size_t places_;
+  std::vector<std::uint64_t> nodes_;
+};
 
 }  // namespace
 
@@ -102,7 +121,7 @@ class Model::Builder {
       model_.made_by_[rank] = id_of(joined.assign(left).append(right));
       if (seen.insert(layout::Pair{pair.left, pair.right}.key).second) pairs[rank] = pair;
     }
-    model_.merges_ = index_merges(pairs);
+    model_.merges_ = index_merges(pairs, /*pairs_per_pilot=*/3);
   }
 
  private:
@@ -174,30 +193,24 @@ std::size_t Model::count_long(std::string_view piece) const {
   tokens[0] = tokens[size + 1] = no_token;
   struct Links {
     std::uint32_t previous, next;
-    Rank merge;  // With the next token.
   };
   std::vector<Links> links(size + 2);
-  std::priority_queue<std::uint64_t, std::vector<std::uint64_t>, std::greater<>> offers;
+  Offers offers{size + 1};
   const auto offer = [&](std::uint32_t place) {
-    links[place].merge = ask(tokens[place], tokens[links[place].next]).merged();
-    if (links[place].merge != no_token) offers.push(std::uint64_t{links[place].merge} << 32 | place);
+    offers.set(place, ask(tokens[place], tokens[links[place].next]).merged());
   };
   for (std::uint32_t place = 0; place <= size; ++place) {
     links[place] = {place - 1, place + 1};
     offer(place);
   }
   std::size_t count = size;
-  while (!offers.empty()) {
-    const auto merge = static_cast<Rank>(offers.top() >> 32);
-    const auto place = static_cast<std::uint32_t>(offers.top());
-    offers.pop();
-    if (links[place].merge != merge) continue;
-    Links& absorbed = links[links[place].next];
-    absorbed.merge = no_token;
-    links[place].next = absorbed.next;
-    links[absorbed.next].previous = place;
-    tokens[place] = made_by(merge);
-    --count;
+  for (; offers.best_merge() != no_token; --count) {
+    const std::uint32_t place = offers.best_place();
+    const std::uint32_t absorbed = links[place].next;
+    tokens[place] = made_by(offers.best_merge());
+    links[place].next = links[absorbed].next;
+    links[links[place].next].previous = place;
+    offers.set(absorbed, no_token);
     offer(links[place].previous);
     offer(place);
   }

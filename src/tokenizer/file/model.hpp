@@ -44,7 +44,7 @@ class Model {
   // As a Splitter, for a model over characters: cuts between those that no merge joins.
   std::size_t split_at_seams(std::string_view text, PieceEnds& ends) const;
 
-  // Takes O(n log n) time, and up to 40 bytes of memory for each byte.
+  // Takes O(n log n) time, and 28 bytes of memory for each byte.
   std::size_t count_long(std::string_view piece) const;
 
   // The answer is the merge's place in the file's order.
