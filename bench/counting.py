@@ -122,11 +122,13 @@ def speed_row(corpus: Corpus, tokenizer: str, library: str, our_time: float, the
 
 
 def run() -> list[Row]:
+    from bench import tokenizer_files  # It builds on this module.
+
     subprocess.run(["cmake", "--build", BUILD, "--target", "count_tokens", "--", "--quiet"], check=True)
     texts = corpora()
     return [
         compare(reference, corpus) for reference in map(reference_encoding, ENCODINGS) for corpus in texts
-    ]
+    ] + tokenizer_files.run()
 
 
 if __name__ == "__main__":

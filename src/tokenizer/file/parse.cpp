@@ -150,7 +150,8 @@ void check_growth(const std::vector<Normalizer>& normalizers,
                   const std::vector<PreTokenizer>& pre_tokenizers) {
   std::size_t growth = 1;
   const auto grow = [&](std::size_t times) {
-    if ((growth *= std::max<std::size_t>(times, 1)) > most_growth)
+    growth *= std::max<std::size_t>(times, 1);
+    if (growth > most_growth)
       refuse(fmt::format("a sequence of steps that can lengthen text over {} times", most_growth));
   };
   for (const Normalizer& step : normalizers) {

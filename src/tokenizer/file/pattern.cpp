@@ -127,11 +127,11 @@ Pattern regex_pattern(std::string_view regex) {
   const std::string source = in_pcre2_syntax(regex);
   int error = 0;
   PCRE2_SIZE error_at = 0;
-  const Regex compiled{{pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
-                                      PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C,
-                                      &error, &error_at, nullptr),
-                        pcre2_code_free},
-                       {pcre2_match_context_create(nullptr), pcre2_match_context_free}};
+  Regex compiled{{pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
+                                PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error,
+                                &error_at, nullptr),
+                  pcre2_code_free},
+                 {pcre2_match_context_create(nullptr), pcre2_match_context_free}};
   if (!compiled.code) {
     std::array<PCRE2_UCHAR, 256> message{};
     pcre2_get_error_message(error, message.data(), message.size());
