@@ -24,6 +24,7 @@ SETTINGS = [".clang-tidy", "tests/.clang-tidy", "cmake/layers.cmake", "CMakePres
 LARGEST_BATCH = 16
 
 OWN_INCLUDE = re.compile(rb'^#include "([^"]+)"', re.MULTILINE)
+FINDING = re.compile(r"^(/.+?):\d+:\d+: error: ", re.MULTILINE)
 PRECOMPILED = re.compile(r" -Xclang -include(-pch)? -Xclang \S+")
 PRIVATE_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
 DECLARED_NAME = re.compile(
@@ -109,12 +110,15 @@ def passes(batch: list[Path]) -> bool:
     if "[clang-diagnostic-error]" in result.stdout and len(batch) > 1:
         halves = [passes(batch[: len(batch) // 2]), passes(batch[len(batch) // 2 :])]
         return all(halves)
+    faulty = {Path(name) for name in FINDING.findall(result.stdout)}
+    # A finding in a header, a crash or a broken parse says nothing of which files are clean.
+    is_traced = faulty and faulty <= set(batch) and "[clang-diagnostic-error]" not in result.stdout
+    if result.returncode == 0 or is_traced:
+        for source in set(batch) - faulty:
+            stamp_of(source).touch()
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
-        return False
-    for source in batch:
-        stamp_of(source).touch()
-    return True
+    return result.returncode == 0
 
 
 def main(names: list[str]) -> int:

@@ -44,7 +44,8 @@ bool IpAddress::is_v4() const { return std::equal(v4_prefix.begin(), v4_prefix.e
 std::string IpAddress::text() const {
   if (is_v4()) {
     std::string text;
-    for (const std::uint8_t byte : std::span{bytes}.last(4)) append_number(text.empty() ? text : text += '.', byte);
+    for (const std::uint8_t byte : std::span{bytes}.last(4))
+      append_number(text.empty() ? text : text += '.', byte);
     return text;
   }
   std::array<char, INET6_ADDRSTRLEN> buffer{};
