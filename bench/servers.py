@@ -82,7 +82,9 @@ def nginx(folder: Path, upstream: Server, workers: int) -> Iterator[Server]:
         events {{ worker_connections 1024; }}
         http {{
           access_log off; keepalive_requests 1000000000; {temporary}
-          upstream engine {{ server 127.0.0.1:{upstream.port}; keepalive 256; keepalive_requests 1000000000; }}
+          upstream engine {{
+            server 127.0.0.1:{upstream.port}; keepalive 256; keepalive_requests 1000000000;
+          }}
           server {{
             listen 127.0.0.1:{port} reuseport;
             proxy_http_version 1.1; proxy_set_header Connection "";
