@@ -32,6 +32,13 @@ def llama_with_tools(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Llama
 
 
 @pytest.fixture
+def steady_llama(tmp_path: Path) -> Iterator[Llama]:
+    """Every input token takes as long. From 32 at a time the engine changes to another method."""
+    with closing(Llama(tmp_path / "log", "--ubatch-size", 16)) as llama:
+        yield llama
+
+
+@pytest.fixture
 def report(request: pytest.FixtureRequest) -> Callable[[str], None]:
     """Prints a figure at the end of the run."""
     figures = request.config.stash.setdefault(FIGURES, [])

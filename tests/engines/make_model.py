@@ -62,7 +62,8 @@ def add_weights(writer: gguf.GGUFWriter, config: Json, checkpoint: Path) -> None
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     rotated = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     eight_bits = gguf.GGMLQuantizationType.Q8_0
-    for source, tensor in safetensors.deserialize(checkpoint.read_bytes()):
+    tensors = safetensors.deserialize(checkpoint.read_bytes())  # type: ignore[no-untyped-call]
+    for source, tensor in sorted(tensors):
         name = names.get_name(source, try_suffixes=[".weight"])
         assert name, f"llama.cpp has no name for {source}"
         weights = from_bfloat16(tensor)

@@ -80,9 +80,9 @@ def test_the_probe_finds_the_real_slots_and_window(rig: Rig, llama: Llama) -> No
 
 
 def test_calibrate_agrees_with_the_engines_own_timings(
-    rig: Rig, llama: Llama, report: Callable[[str], None]
+    rig: Rig, steady_llama: Llama, report: Callable[[str], None]
 ) -> None:
-    budget = 4000
+    llama, budget = steady_llama, 4000
     before = llama.metrics()
     command = [
         BINARY,
@@ -108,5 +108,4 @@ def test_calibrate_agrees_with_the_engines_own_timings(
     for kind, real in timings.items():
         measured = result[f"seconds_per_{kind}_token"]
         report(f"{1000 * measured:.1f} ms for an {kind} token, and {1000 * real:.1f} by the engine's clock")
-        # The engine's figure is a mean that includes each request's fixed cost, and ours is a slope.
-        assert 1 / 3 < measured / real < 3
+        assert 1 / 2 < measured / real < 2

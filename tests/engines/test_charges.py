@@ -59,14 +59,16 @@ def test_every_sequence_is_charged_though_the_usage_covers_one(
 
 
 @streamed_or_not
-def test_output_that_is_not_utf8_is_charged(rig: Rig, llama: Llama, stream: bool) -> None:
+@pytest.mark.parametrize("choices", [1, SLOTS])
+def test_output_that_is_not_utf8_is_charged(rig: Rig, llama: Llama, choices: int, stream: bool) -> None:
     """The engine generates it all, and then streams no text or answers 500."""
     lead_byte = "183"
     before = llama.generated()
-    body = body_for(CHAT, cap=6) | {"logit_bias": {lead_byte: 100}, "stream": stream}
+    body = body_for(CHAT, cap=6) | {"logit_bias": {lead_byte: 100}, "n": choices, "stream": stream}
     served = serve(rig.serve(llama.policy()), CHAT, body)
     assert served.reply.status == (200 if stream else 500)
-    assert served.record["output_tokens"] == llama.generated() - before == 6
+    llama.wait_until_idle()
+    assert served.record["output_tokens"] >= llama.generated() - before >= 6
 
 
 def test_without_the_gateway_n_predict_lifts_the_cap(llama: Llama) -> None:
