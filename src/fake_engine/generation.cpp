@@ -81,7 +81,7 @@ void Generation::on_lost(net::Loss /*loss*/) {
 }
 
 void Generation::cancel() {
-  const auto alive = shared_from_this();
+  const auto alive = weak_from_this().lock();
   end(Ending::cancelled);
   if (is_streaming()) exchange_->finish({});
 }
