@@ -59,7 +59,8 @@ Charge charge_for(const Observed& observed, const Bound& bound, const ModelTerms
   paid.output = most_output(observed, bound, model);
   usage.output =
       observed.ending == Ending::unknown || hides_output(bound, model) ? paid.output : observed.output_seen;
-  if (!is_plain(bound.extras) || !(observed.running || observed.ending == Ending::finished)) {
+  const bool input_is_known = observed.running || observed.ending == Ending::finished;
+  if (!is_plain(bound.extras) || !input_is_known) {
     return {usage.consistent(), worst_cost(bound, model, paid.output), Basis::estimated};
   }
   const NanoUsd as_text = cost_of(paid, observed, bound, model);

@@ -223,6 +223,8 @@ TEST(Bound, MoneyCoversEveryChoiceAtTheDearestClass) {
   Ask asked = ask(100, Tokens{50});
   asked.input.upper = Tokens{120};
   asked.choices = 3;
+  EXPECT_EQ(bound_of(asked, {.prices = prices}).money.n, (120 * 5 / 2 + 3 * 50 * 8) * micro_usd);
+  asked.extras.long_cache_write = true;
   EXPECT_EQ(bound_of(asked, {.prices = prices}).money.n, (120 * 4 + 3 * 50 * 8) * micro_usd);
 }
 
@@ -258,18 +260,18 @@ TEST(Settlement, ChargesEachEndingByItsRow) {
            {"more cached than sent", {Ending::finished, overstated}, false, 0, 200, Basis::reported},
            {"no work", {Ending::no_work}, false, 0, 0, Basis::none},
            {"no usage", {Ending::finished, {}, three, 9s}, false, 3, 200 + 24, estimated},
-           {"no usage, reasoning", {Ending::finished, {}, three, 9s}, true, 3, 200 + 3003 * 8, estimated},
-           {"cut", {Ending::cut, {}, three, 9s}, false, 3, 440 + 303 * 8, estimated},
-           {"cut, unread", {Ending::cut, {}, three, 9s, 2s}, false, 3, 440 + 903 * 8, estimated},
-           {"cut, reasoning", {Ending::cut, {}, three, 9s}, true, 3, 440 + 3003 * 8, estimated},
-           {"cut, at the ceiling", {Ending::cut, {}, three, 1h, 1h}, false, 3, 440 + 5000 * 8, estimated},
-           {"cut, cap ignored", {Ending::cut, {}, Tokens{6000}}, false, 6000, 440 + 6000 * 8, estimated},
-           {"unknown", {Ending::unknown, {}, {}, 200ms}, false, 5000, 440 + 5000 * 8, estimated},
+           {"no usage, reasoning", {Ending::finished, {}, three, 9s}, true, 3003, 200 + 3003 * 8, estimated},
+           {"cut", {Ending::cut, {}, three, 9s}, false, 3, 275 + 303 * 8, estimated},
+           {"cut, unread", {Ending::cut, {}, three, 9s, 2s}, false, 3, 275 + 903 * 8, estimated},
+           {"cut, reasoning", {Ending::cut, {}, three, 9s}, true, 3003, 275 + 3003 * 8, estimated},
+           {"cut, at the ceiling", {Ending::cut, {}, three, 1h, 1h}, false, 3, 275 + 5000 * 8, estimated},
+           {"cut, cap ignored", {Ending::cut, {}, Tokens{6000}}, false, 6000, 275 + 6000 * 8, estimated},
+           {"unknown", {Ending::unknown, {}, {}, 200ms}, false, 5000, 275 + 5000 * 8, estimated},
            {"unknown, cancelled",
             {Ending::unknown, {}, {}, 200ms, {}, true},
             false,
             360,
-            440 + 360 * 8,
+            275 + 360 * 8,
             estimated},
        }) {
     const Charge charge = charge_for(row.observed, bound, {.prices = prices, .reasoning = row.reasoning});
