@@ -320,7 +320,9 @@ Charge Attempt::conclude(Outcome outcome, Ending ending, std::optional<Refusal> 
   }
   if (observed.reported && reports_too_little(*observed.reported, ticket_.bound, upstream_.kind)) {
     observed.reported.reset();
-    if (!is_streaming()) observed.ending = Ending::unknown;
+    // The work is over, so the time that it took bounds it.
+    observed.engine_cancels = true;
+    observed.ending = Ending::unknown;
   }
   const bool answered = is_streaming() || outcome == Outcome::completed || outcome == Outcome::upstream_error;
   const int own_status = answered ? status_ : client_left_status;

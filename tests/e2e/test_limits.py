@@ -210,4 +210,5 @@ def test_a_daily_quota_resets_at_the_tenants_midnight(rig: Rig, engine: Engine):
 def test_a_models_default_cap_is_only_for_requests_that_name_none(rig, engine):
     gateway = rig.gateway(engine, model={"default_output_tokens": 40})
     assert gateway.chat().ok().headers["x-tokenweir-max-output"] == "40"
-    assert gateway.chat(max_tokens=60).ok().json["usage"]["completion_tokens"] == 60
+    gateway.chat(max_tokens=60).ok()
+    assert [start["cap"] for start in engine.record()["recent"]] == [40, 60]
