@@ -118,14 +118,16 @@ def microseconds_each(proxy: Server, prefix: str, engine: Server, load: Load, sc
     return (proxy.cpu_seconds() - cpu_before) / work * 1e6
 
 
-def compare(workers: int, folder: Path) -> list[Row]:
+def compare(workers: int, access_log: str, folder: Path) -> list[Row]:
+    """nginx writes no access log, so the targets are for the run in which the gateway writes none either."""
+    logs = access_log != "off"
     rows = []
     with (
         fake_engine(folder) as engine,
         nginx(folder, engine, workers) as plain,
-        gateway(folder, config_for(engine, workers)) as ours,
+        gateway(folder, config_for(engine, workers) | {"access_log": access_log}) as ours,
     ):
-        for load in LOADS:
+        for load in LOADS[:1] if logs else LOADS:
             script = folder / "load.lua"
             script.write_text(wrk_script(load))
             rounds = [
@@ -141,14 +143,17 @@ def compare(workers: int, folder: Path) -> list[Row]:
             measured = (
                 f"{ratio:.2f}x nginx ({ratios[0]:.2f}-{ratios[-1]:.2f}; {own:.1f} us against {other:.1f})"
             )
-            target, met = (f"<= {load.target}x", ratio <= load.target) if workers == 1 else ("", None)
-            rows.append(Row(f"{load.name}, {workers} worker{'s' * (workers > 1)}", measured, target, met))
+            target, met = (
+                (f"<= {load.target}x", ratio <= load.target) if workers == 1 and not logs else ("", None)
+            )
+            name = f"{load.name}, {workers} worker{'s' * (workers > 1)}{', access log on' * logs}"
+            rows.append(Row(name, measured, target, met))
     return rows
 
 
 def run() -> list[Row]:
     rows = []
-    for workers in (1, 2):
+    for workers, access_log in [(1, "off"), (1, "access.log"), (2, "off")]:
         with tempfile.TemporaryDirectory(prefix="tokenweir-bench-") as folder:
-            rows += compare(workers, Path(folder))
+            rows += compare(workers, access_log, Path(folder))
     return rows

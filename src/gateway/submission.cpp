@@ -11,7 +11,7 @@ namespace tokenweir {
 
 std::optional<Refusal> Submission::decode() {
   const Bytes max_body = snapshot->policy().edge.max_body;
-  const Refusal corrupt{.message = "The request body is not what its Content-Encoding says."};
+  Refusal corrupt{.message = "The request body is not what its Content-Encoding says."};
   std::string plain;
   std::array<char, 65536> buffer;
   std::string_view input = body;

@@ -98,7 +98,9 @@ Progress Channel::write(std::span<const std::string_view> parts) {
       total += parts[index].size();
     }
     const msghdr message{.msg_iov = vectors.data(), .msg_iovlen = parts.size()};
-    const auto sent = ::sendmsg(descriptor_, &message, MSG_DONTWAIT | MSG_NOSIGNAL);
+    constexpr int flags = MSG_DONTWAIT | MSG_NOSIGNAL;
+    const auto sent = parts.size() == 1 ? ::send(descriptor_, parts[0].data(), total, flags)
+                                        : ::sendmsg(descriptor_, &message, flags);
     if (sent < 0) return {0, after_system_call(Next::await_writable)};
     return {static_cast<std::size_t>(sent),
             static_cast<std::size_t>(sent) < total ? Next::await_writable : Next::go_on};

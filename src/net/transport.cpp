@@ -54,7 +54,27 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     start_channel(&tls, server_name);
   }
 
+  // A small reply to what was just read waits for the end of the loop's turn. A send evicts our code from the
+  // processor's caches, so a turn's requests are far cheaper if all are handled before any is sent. The peer
+  // has just spoken, so the kernel has room, and the bytes are not counted as a backlog.
   void write(std::initializer_list<std::string_view> parts) override {
+    constexpr std::size_t small = 2048;
+    std::size_t size = 0;
+    for (const std::string_view part : parts) size += part.size();
+    write_staged();
+    if (!std::exchange(just_read_, false) || size > small || backlog() > 0) return write_now(parts);
+    staged_.reserve(size);
+    for (const std::string_view part : parts) staged_.append(part);
+    soon([](SocketTransport& self) { self.write_staged(); });
+  }
+
+  void write_staged() {
+    if (staged_.empty()) return;
+    write_now({staged_});
+    staged_.clear();
+  }
+
+  void write_now(std::initializer_list<std::string_view> parts) {
     if (!user_ || unwritable_) return;
     const bool was_idle = backlog() == 0;
     // Through TLS the parts are joined first, so that they make one record.
@@ -81,11 +101,13 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
   }
 
   void end_writing() override {
+    write_staged();
     if (user_) channel_->end_writing();
     unwritable_ = true;
   }
 
   void close() override {
+    write_staged();
     error_code ignored;
     std::ignore = socket_.close(ignored);
     // Names are resolved one at a time, so abandoned ones must not keep those that follow waiting.
@@ -102,9 +124,9 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
 
  private:
   template <class Step>
-  void soon(Step step) {
-    boost::asio::post(socket_.get_executor(), [self = shared_from_this(), step] {
-      if (self->user_) step(*self);
+  void soon(Step&& step) {
+    boost::asio::post(socket_.get_executor(), [self = shared_from_this(), run = std::forward<Step>(step)] {
+      if (self->user_) run(*self);
     });
   }
 
@@ -156,6 +178,7 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     if (!reading_) return;
     const Progress progress = channel_->read(core_.read_buffer);
     if (progress.bytes > 0) {
+      just_read_ = true;
       const auto user = user_;
       user->on_bytes({core_.read_buffer.data(), progress.bytes});
       if (!user_ || !open_) return;
@@ -164,7 +187,10 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     if (progress.next == Next::failed) return fail(channel_->failure());
     if (!reading_) return;
     if (progress.next == Next::go_on) return soon([](SocketTransport& self) { self.read(); });
-    await(progress.next, &SocketTransport::read_awaited_, &SocketTransport::read);
+    // For the same reason as a write, it waits for the end of the turn.
+    soon([next = progress.next](SocketTransport& self) {
+      self.await(next, &SocketTransport::read_awaited_, &SocketTransport::read);
+    });
   }
 
   void flush() {
@@ -212,8 +238,10 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
   std::unique_ptr<Resolver> resolver_;
   std::optional<Channel> channel_;
   std::shared_ptr<User> user_;  // Null once closed.
+  std::string staged_;
   std::string backlog_;
   std::size_t flushed_ = 0;  // How much of `backlog_` has been written.
+  bool just_read_ = false;   // Since the last write.
   bool open_ = false;
   bool reading_ = true;
   bool unwritable_ = false;
