@@ -8,7 +8,9 @@ target_precompile_headers(tokenweir_precompiled PRIVATE
   <list> <map> <memory> <mutex> <optional> <random> <ranges> <set> <span> <string> <thread> <variant> <vector>
   <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h> <absl/container/inlined_vector.h>
   <absl/container/node_hash_map.h> <absl/functional/any_invocable.h> <absl/time/time.h> <fmt/format.h>)
-# Otherwise a precompiled header that ccache gives back would be taken for stale.
+# It names files by absolute path, so ccache must not hand it to another checkout. Without a timestamp it comes
+# out the same each time, so that the files which use it can still be cached.
+set_target_properties(tokenweir_precompiled PROPERTIES CXX_COMPILER_LAUNCHER "")
 target_compile_options(tokenweir_precompiled PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
 
 function(tokenweir_use_precompiled)
