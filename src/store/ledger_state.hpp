@@ -16,12 +16,12 @@
 namespace tokenweir {
 
 // A callback to run once the lock is let go or, with no verdict, only to destroy.
-struct Reply {
+struct LateVerdict {
   Later<Verdict> later;
   std::optional<Verdict> verdict;
 };
 
-using Replies = std::vector<Reply>;
+using Replies = std::vector<LateVerdict>;
 
 enum class Flush {
   urgent,   // For a mark; floods go on being folded.
