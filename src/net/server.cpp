@@ -20,7 +20,8 @@ std::vector<std::shared_ptr<Connection>> all_of(const Server::Shared& server) {
 Server::Server(Loop& loop, Service& service, ServerOptions options)
     : shared_{std::make_unique<Shared>(Shared{loop, service, std::move(options)})} {}
 
-// NOLINTNEXTLINE(bugprone-exception-escape): closing throws only if memory runs out, and then ending is right.
+// Closing throws only if memory runs out, and then ending the process is right.
+// NOLINTNEXTLINE(bugprone-exception-escape)
 Server::~Server() {
   shared_->on_drained = nullptr;
   close_all();
