@@ -307,6 +307,8 @@ void Call::on_concluded(const Conclusion& conclusion) {
 void Call::follow() {
   const Upstream& upstream = *submission_->model->upstream;
   record_.outcome = Outcome::shutdown;  // Unless its end is seen first.
+  // No connection bounds how many are followed, so each counts against its tenant's buffers.
+  submission_->lease.set(kibibytes(64));
   context_.detached.insert(shared_from_this());
   context_.shared.followed.insert(response_id_);
   follower_ = std::make_unique<Follower>(

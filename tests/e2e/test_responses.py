@@ -118,6 +118,16 @@ def test_a_background_response_cannot_be_deleted_before_its_usage_is_read(rig: R
     act(gateway, "DELETE", made).ok()
 
 
+def test_a_tenants_background_responses_are_bounded_without_any_limit(rig: Rig, engine: Engine):
+    gateway = rig.gateway(engine, acme=BACKGROUND, edge={"max_buffered_per_tenant": "128KiB"})
+    for _ in range(2):
+        create(gateway, background=True, fake={"stall_after": 5})
+    refused = gateway.post(RESPONSES, response(background=True))
+    assert (refused.status, refused.error["limit"]["meter"]) == (429, "buffered_bytes")
+    engine.wait_for(stalled=2)
+    engine.resume()
+
+
 def test_a_background_response_is_cancelled_at_the_total_timeout(rig: Rig, engine: Engine):
     gateway = rig.gateway(engine, acme=BACKGROUND, upstream={"timeouts": {"total": "1s"}})
     create(gateway, background=True, fake={"stall_after": 5})
