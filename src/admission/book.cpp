@@ -9,7 +9,7 @@ namespace {
 constexpr std::string_view everyone_else = "*";
 
 // Clients choose these names, so their number needs a bound.
-bool is_member(Scope scope) { return scope == Scope::user || scope == Scope::ip; }
+bool is_member(Scope scope) { return scope == Scope::user || scope == Scope::ip || scope == Scope::task; }
 
 // A window runs to its end even if the calendar changes under it, so a new time zone resets nothing.
 bool is_current(const Counter& counter, const Limit& limit, Time now) {
@@ -47,7 +47,7 @@ Book::Account& Book::open_account(const Owner& owner) {
       index_.try_emplace(std::string{key_of(owner.scope, owner.tenant, owner.name, owner.model)});
   if (is_new) {
     place->second = accounts_.emplace_back(std::make_unique<Account>(Account{owner})).get();
-    if (is_member(owner.scope)) ++members_[owner.tenant];
+    if (is_member(owner.scope)) ++census_of(owner.scope)[owner.tenant];
   }
   return *place->second;
 }
@@ -58,7 +58,8 @@ Book::Account& Book::account_of(const Claim& claim) {
       known != index_.end()) {
     return *known->second;
   }
-  const bool crowded = is_member(set.scope) && set.name.empty() && members_[set.tenant] >= max_members_;
+  const std::size_t most = set.scope == Scope::task ? std::min(max_tasks, max_members_) : max_members_;
+  const bool crowded = is_member(set.scope) && set.name.empty() && census_of(set.scope)[set.tenant] >= most;
   return open_account({set.scope, set.tenant, std::string{crowded ? everyone_else : claim.name}, set.model});
 }
 
@@ -181,7 +182,8 @@ void Book::sweep(Time now, std::size_t owners) {
       continue;
     }
     const Owner& owner = account.owner;
-    if (is_member(owner.scope) && --members_[owner.tenant] == 0) members_.erase(owner.tenant);
+    auto& census = census_of(owner.scope);
+    if (is_member(owner.scope) && --census[owner.tenant] == 0) census.erase(owner.tenant);
     index_.erase(key_of(owner.scope, owner.tenant, owner.name, owner.model));
     std::swap(accounts_[sweep_position_], accounts_.back());
     accounts_.pop_back();
@@ -206,7 +208,7 @@ Rates rates_of(const Entries& entries) {
   Rates rates;
   for (const Entry* entry : entries) {
     const Limit& limit = entry->counter.limit();
-    if (limit.shadow || is_shared(entry->owner->scope)) continue;
+    if (limit.shadow || is_shared(entry->owner->scope) || entry->owner->scope == Scope::task) continue;
     if (limit.meter != Meter::requests && !counts_tokens(limit.meter)) continue;
     auto& tightest = limit.meter == Meter::requests ? rates.requests : rates.tokens;
     const std::int64_t remaining = std::max<std::int64_t>(0, entry->counter.remaining());
@@ -215,6 +217,15 @@ Rates rates_of(const Entries& entries) {
     }
   }
   return rates;
+}
+
+std::optional<Time> task_start_of(const Entries& entries) {
+  std::optional<Time> oldest;
+  for (const Entry* entry : entries) {
+    if (entry->owner->scope != Scope::task || entry->counter.limit().period != Period::total) continue;
+    oldest = std::min(oldest.value_or(never), entry->counter.window().start);
+  }
+  return oldest;
 }
 
 }  // namespace tokenweir

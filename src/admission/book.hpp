@@ -65,6 +65,9 @@ class Book {
   // How many users and addresses of one tenant may have counters. Those beyond it share one, named "*".
   static constexpr std::size_t default_max_members = 100'000;
 
+  // Likewise for its tasks, which have a bound of their own so that they crowd out no user.
+  static constexpr std::size_t max_tasks = 50'000;
+
   explicit Book(std::size_t max_members = default_max_members) : max_members_{max_members} {}
 
   // The current counter of every limit in `claims`, advanced to `now`; one that is new is made.
@@ -114,11 +117,13 @@ class Book {
   static Entry& current_entry(Account& account, const Limit& limit, const Calendar& calendar, Time now);
   Account& open_account(const Owner& owner);
   void note_change(Entry& entry);
+  StringMap<std::size_t>& census_of(Scope scope) { return scope == Scope::task ? tasks_ : members_; }
 
   std::size_t max_members_;
   std::vector<std::unique_ptr<Account>> accounts_;
   StringMap<Account*> index_;
-  StringMap<std::size_t> members_;  // By tenant.
+  StringMap<std::size_t> members_;  // These two are by tenant.
+  StringMap<std::size_t> tasks_;
   absl::flat_hash_map<HoldId, std::unique_ptr<Held>> holds_;
   std::vector<Entry*> changed_;
   std::size_t sweep_position_ = 0;
@@ -145,5 +150,8 @@ std::optional<Shortage> worst_shortage(const Entries& entries, const Demand& dem
 
 // The caller's own enforced limits that have the smallest fraction left.
 Rates rates_of(const Entries& entries);
+
+// When the oldest task among the entries began; empty if there is none.
+std::optional<Time> task_start_of(const Entries& entries);
 
 }  // namespace tokenweir

@@ -39,7 +39,7 @@ Duration length_of(Period period) {
 }
 
 Window Calendar::window_at(Period period, Time now) const {
-  if (period == Period::total) return {Time{}, never};
+  if (period == Period::total) return lifetime ? Window{now, now + *lifetime} : Window{Time{}, never};
   const absl::Time moment = absl::FromUnixMicros(now.time_since_epoch().count());
   if (period < Period::day) {
     // Counted from the local offset, so that the hour which a clock change repeats is a window of its own.

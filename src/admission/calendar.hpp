@@ -32,6 +32,8 @@ struct Window {
 struct Calendar {
   absl::TimeZone zone;  // UTC by default.
   int billing_day = 1;  // A month that is too short for it starts on its last day.
+  // If set, a total lasts this long from its first use, as a task's does. Otherwise it never ends.
+  std::optional<Duration> lifetime;
 
   // Weeks start on Monday. Requires a period other than `none`.
   Window window_at(Period period, Time now) const;

@@ -44,8 +44,7 @@ std::optional<Lack> Counter::lack(std::int64_t amount) const {
     const auto wait = refill_time(shortfall);
     return Lack{wait ? Obstacle::refill : Obstacle::spent, wait};
   }
-  // A request that runs never gives its credit back.
-  const std::int64_t gone = settled_ + (limit_.meter == Meter::requests ? held_ : 0);
+  const std::int64_t gone = settled_ + (is_used_at_start(limit_.meter) ? held_ : 0);
   if (gone + amount > limit_.capacity) return Lack{Obstacle::spent, reset_after()};
   if (settled_ + held_ + amount > limit_.capacity) return Lack{Obstacle::busy};
   return std::nullopt;

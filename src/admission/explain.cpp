@@ -59,7 +59,15 @@ Refusal explain(const Shortage& shortage, Duration until_a_hold_ends) {
   const Limit& limit = entry.counter.limit();
   Refusal refusal{.limit = entry.name(), .retry_after = shortage.lack.wait};
 
-  if (shortage.lack.obstacle == Obstacle::too_large) {
+  if (limit.meter == Meter::spend && shortage.lack.obstacle >= Obstacle::spent) {
+    refusal.money_left = NanoUsd{std::max<std::int64_t>(0, limit.capacity - entry.counter.used())};
+  }
+  if (entry.owner->scope == Scope::task && shortage.lack.obstacle >= Obstacle::spent) {
+    refusal.code = ErrorCode::task_budget_exceeded;
+    refusal.retry_after.reset();
+    refusal.message = fmt::format("You have reached {}{}. Stop this task; waiting does not help.",
+                                  describe(entry), figures(shortage));
+  } else if (shortage.lack.obstacle == Obstacle::too_large) {
     refusal.code = ErrorCode::request_exceeds_limit;
     refusal.message = fmt::format("This request needs up to {}, and {} never gives more than {} at once.",
                                   amount_text(limit.meter, shortage.wanted), describe(entry),

@@ -4,6 +4,14 @@
 
 namespace tokenweir::admit {
 
+namespace {
+
+bool is_avoided(const Need& need, std::size_t replica) {
+  return need.choices != nullptr && replica < need.choices->avoided.size() && need.choices->avoided[replica];
+}
+
+}  // namespace
+
 bool Lineup::is_long(Tokens input) const {
   return std::ranges::any_of(replicas, [&](const auto& each) { return each->is_long(input); });
 }
@@ -33,7 +41,7 @@ std::variant<Placement, Scarcity> Lineup::place(const Need& need, Rivals rivals,
   Scarcity lacking = Scarcity::kv;
   for (std::size_t index = 0; index < replicas.size(); ++index) {
     const Replica& replica = *replicas[index];
-    if (!replica.can_ever_hold(need)) continue;
+    if (!replica.can_ever_hold(need) || is_avoided(need, index)) continue;
     rivals.promised_to_long = std::ranges::find(promised, &replica) != promised.end();
     const auto offer = replica.offer(need, rivals, now);
     if (const Seat* seat = std::get_if<Seat>(&offer)) {
@@ -105,7 +113,7 @@ std::vector<ReplicaLoad> Fleet::loads() const {
   std::vector<ReplicaLoad> loads;
   for (const auto& [name, known] : pools_) {
     for (const auto& [id, slot] : known.replicas) {
-      if (const auto replica = slot.lock())
+      if (const auto replica = slot.lock(); replica && name != no_pool().name)
         loads.push_back({name, id, replica->running(), replica->kv_reserved()});
     }
   }

@@ -80,7 +80,7 @@ std::optional<Hindrance> check_limit(const Contender& contender, Entry& entry, s
   const std::int64_t wanted = contender.request.demand.on(limit);
   if (limit.shadow || wanted == 0) return std::nullopt;
   if (entry.counter.updated() < now) entry.counter.advance(limit, now);
-  if (limit.meter == Meter::requests) return check_credit(contender, entry);
+  if (limit.meter == Meter::requests || limit.meter == Meter::retries) return check_credit(contender, entry);
 
   const std::optional<Lack> lack = entry.counter.lack(wanted);
   if (lack && lack->obstacle >= Obstacle::spent) return at_once({&entry, wanted, *lack});

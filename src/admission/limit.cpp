@@ -6,10 +6,10 @@ namespace tokenweir {
 namespace {
 
 constexpr auto scope_names = std::to_array<std::string_view>(
-    {"global", "tier", "upstream", "long_context", "model", "tenant", "project", "key", "user", "ip"});
+    {"global", "tier", "upstream", "long_context", "model", "tool", "tenant", "project", "key", "user", "ip", "task"});
 constexpr std::array<std::string_view, meter_count> meter_names{
     "requests", "input_tokens", "uncached_input_tokens", "output_tokens", "tokens", "weighted_tokens",
-    "spend",    "concurrency"};
+    "spend",    "concurrency", "retries", "tool_calls", "tool_units", "steps"};
 constexpr auto shape_names = std::to_array<std::string_view>({"bucket", "window", "gauge"});
 
 }  // namespace
@@ -35,9 +35,9 @@ std::int64_t Weights::weighted(Tokens input_tokens, Tokens output_tokens) const 
   return model.of((input_tokens + Tokens{output.of(output_tokens.n)}).n);
 }
 
-Quantities measure(const TokenUsage& usage, NanoUsd cost, const Weights& weights) {
+Quantities measure(const TokenUsage& usage, NanoUsd cost, const Weights& weights, const Counts& counts) {
   Quantities quantities;
-  quantities[Meter::requests] = 1;
+  quantities[Meter::requests] = counts.requests;
   quantities[Meter::input_tokens] = usage.input.n;
   quantities[Meter::uncached_input_tokens] = (usage.input - std::min(usage.cached_input, usage.input)).n;
   quantities[Meter::output_tokens] = usage.output.n;
@@ -45,6 +45,10 @@ Quantities measure(const TokenUsage& usage, NanoUsd cost, const Weights& weights
   quantities[Meter::weighted_tokens] = weights.weighted(usage.input, usage.output);
   quantities[Meter::spend] = cost.n;
   quantities[Meter::concurrency] = 1;
+  quantities[Meter::retries] = counts.retries;
+  quantities[Meter::tool_calls] = counts.tool_calls;
+  quantities[Meter::tool_units] = counts.tool_units;
+  quantities[Meter::steps] = counts.steps;
   return quantities;
 }
 

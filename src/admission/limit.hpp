@@ -16,7 +16,7 @@
 namespace tokenweir {
 
 // The names of these three are public and stored; their numbers are not.
-enum class Scope { global, tier, upstream, long_context, model, tenant, project, key, user, ip };
+enum class Scope { global, tier, upstream, long_context, model, tool, tenant, project, key, user, ip, task };
 enum class Meter {
   requests,
   input_tokens,
@@ -26,10 +26,14 @@ enum class Meter {
   weighted_tokens,
   spend,
   concurrency,
+  retries,
+  tool_calls,
+  tool_units,
+  steps,
 };
 enum class Shape { bucket, window, gauge };
 
-inline constexpr std::size_t meter_count = static_cast<std::size_t>(Meter::concurrency) + 1;
+inline constexpr std::size_t meter_count = static_cast<std::size_t>(Meter::steps) + 1;
 
 std::string_view name_of(Scope scope);
 std::string_view name_of(Meter meter);
@@ -40,6 +44,10 @@ std::optional<Shape> shape_named(std::string_view name);
 
 // A shared limit is the platform's; the others are a tenant's own.
 constexpr bool is_shared(Scope scope) { return scope < Scope::tenant; }
+// A request that runs never gives these back.
+constexpr bool is_used_at_start(Meter meter) {
+  return meter == Meter::requests || meter == Meter::retries || meter == Meter::steps;
+}
 constexpr bool counts_tokens(Meter meter) { return meter > Meter::requests && meter < Meter::spend; }
 
 // "120000", or "$0.50" for spend.
@@ -66,7 +74,7 @@ constexpr bool is_token_bucket(const Limit& limit) {
 struct LimitSet {
   Scope scope = Scope::global;
   std::string tenant;  // Empty if shared.
-  std::string name;    // Empty for `global`, and for a set that each user or address has a copy of.
+  std::string name;    // Empty for `global`, and for a set that each user, address or task has a copy of.
   std::string model;   // The `by_model` name or pattern; empty for all models.
   std::vector<Limit> limits;
   Calendar calendar;
@@ -75,7 +83,7 @@ struct LimitSet {
 // Limits that apply to a request. It views the set and the name, and owns neither.
 struct Claim {
   const LimitSet* set = nullptr;
-  std::string_view name;  // Whose counters: the set's own name, or the user or address.
+  std::string_view name;  // Whose counters: the set's own name, or the user, address or task.
 };
 
 using Claims = absl::InlinedVector<Claim, 12>;
@@ -99,7 +107,16 @@ struct Weights {
   std::int64_t weighted(Tokens input_tokens, Tokens output_tokens) const;
 };
 
+// What a request reads on the meters that count neither tokens nor money.
+struct Counts {
+  std::int64_t requests = 1;
+  std::int64_t retries = 0;
+  std::int64_t tool_calls = 0;
+  std::int64_t tool_units = 0;
+  std::int64_t steps = 0;
+};
+
 // What one request reads on each meter. `concurrency` reads 1; a gauge forgets it when the hold ends.
-Quantities measure(const TokenUsage& usage, NanoUsd cost, const Weights& weights);
+Quantities measure(const TokenUsage& usage, NanoUsd cost, const Weights& weights, const Counts& counts = {});
 
 }  // namespace tokenweir

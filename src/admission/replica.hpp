@@ -17,6 +17,7 @@ struct Need {
   Tokens most_output;
   Time arrived;
   bool may_use_headroom = false;
+  const Ticket* choices = nullptr;  // Whose `avoided` and `affinity` apply; null if there is no choice.
 };
 
 // Who else wants the pool.

@@ -8,7 +8,7 @@ constexpr Ratio kv_lead = Ratio::percent(150);
 constexpr Duration least_growth_interval = 250ms;
 
 Quantities quantities_of(const Ticket& ticket, Tokens output) {
-  return measure({.input = ticket.bound.input.best, .output = output}, ticket.bound.money, ticket.weights);
+  return measure({.input = ticket.bound.input.best, .output = output}, ticket.bound.money, ticket.weights, ticket.counts);
 }
 
 Quantities next_tranche(const Request& request) {
@@ -58,6 +58,7 @@ Grant Running::start(Request& request, const Placement& placement, Time now) {
   if (const auto shadow = worst_shortage(request.entries, request.demand, true)) {
     grant.shadow_limit = shadow->entry->name();
   }
+  grant.task_age = now - task_start_of(request.entries).value_or(now);
   book_.hold(ticket.id, request.entries, request.demand);
   keep_spare(request, 1);
 

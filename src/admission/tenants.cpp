@@ -34,7 +34,8 @@ Need need_of(const Request& request) {
           .likely_output = over_all_sequences(bound, std::max(least_likely_output, tenant.output.mean() * 2)),
           .most_output = bound.output_ceiling(),
           .arrived = request.arrived,
-          .may_use_headroom = is_alone && tenant.standing.running_in(pool.number) < pool.headroom_slots};
+          .may_use_headroom = is_alone && tenant.standing.running_in(pool.number) < pool.headroom_slots,
+          .choices = request.lineup->replicas.size() > 1 ? request.ticket : nullptr};
 }
 
 Service estimated_service(const Request& request) {

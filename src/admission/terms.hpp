@@ -60,6 +60,7 @@ struct HostedTool {
   std::int64_t max_calls = 5;  // In one request.
   // The most that one call adds to the context. Empty if only the context window bounds it.
   std::optional<Tokens> max_result_tokens;
+  std::int64_t units = 1;  // Of each call.
 };
 
 // What one caller may ask for in one request.

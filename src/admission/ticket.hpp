@@ -48,6 +48,12 @@ struct Pool {
   std::vector<Replica> replicas;  // At least one.
 };
 
+// For work that runs on no engine, such as a tool call. It has no name, and never lacks room.
+inline const Pool& no_pool() {
+  static const Pool pool{.replicas = {{}}};
+  return pool;
+}
+
 // One reading of an engine's own metrics. What it does not export is left out.
 struct EngineReport {
   std::optional<double> kv_use;  // From 0 to 1.
@@ -76,17 +82,22 @@ struct Ticket {
   const Pool* pool = nullptr;
   Bound bound;
   Weights weights;
+  Counts counts;
   // Whether the caller will see output as it is generated, and report it to Ledger::note_output.
   bool output_visible = false;
   // If set, token buckets hold this much output at a time, over all sequences, in place of the ceiling.
   std::optional<Tokens> tranche;
   std::optional<std::size_t> replica;  // If set, it runs on this one of the pool's and on no other.
+  // These two go by the order of the pool's replicas, and may be empty. `replica` overrides both.
+  std::vector<bool> avoided;  // It must not run on these. At least one is left.
+  std::vector<std::int64_t> affinity;  // How much of its prefix each is thought to have cached.
   bool takes_no_slot = false;          // It counts toward no concurrency limit and no replica's capacity.
 
   // Admission ignores these; they say which usage reports count the hold.
   std::string_view project;
   std::string_view user;
   std::string_view model;
+  std::string_view task;
 };
 
 // One of the caller's own limits, for the x-ratelimit headers.
@@ -107,6 +118,7 @@ struct Grant {
   Duration waited{};
   Tokens output_held;                     // The ceiling, or the first tranche.
   std::optional<LimitName> shadow_limit;  // A shadow limit that would have refused it.
+  Duration task_age{};  // Since the first call of its task, or of that one's oldest ancestor.
 };
 
 struct Verdict {

@@ -5,6 +5,10 @@
 #include <system_error>
 
 #include "config/draft.hpp"
+#include "config/settings/mcp.hpp"
+#include "config/settings/reuse.hpp"
+#include "config/settings/store.hpp"
+#include "config/settings/watch.hpp"
 
 namespace tokenweir {
 namespace {
@@ -24,6 +28,10 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   const Field root = Field{source, *tree.root, {tree.root->line}}.as(Section::root);
   auto policy = std::make_shared<Policy>();
   policy->server.data_dir = (source.folder / "tokenweir-data").lexically_normal();
+  policy->records = std::make_shared<RecordSettings>();
+  policy->mcp = std::make_shared<McpSettings>();
+  policy->reuse = std::make_shared<ReuseSettings>();
+  policy->watch = std::make_shared<WatchSettings>();
   Draft draft{.policy = *policy, .reads_files = check_files};
   read_server(root, draft);
   read_upstreams(root, draft);

@@ -9,6 +9,18 @@
 namespace tokenweir {
 namespace {
 
+Ticket ticket_of(const Caller& caller) {
+  const Key& key = *caller.key;
+  return {.tenant = key.tenant->name,
+          .key = key.name,
+          .tenant_weight = key.tenant->weight,
+          .background = key.background,
+          .queue = key.queue,
+          .project = key.project,
+          .user = caller.user,
+          .task = caller.task};
+}
+
 // An engine runs each prompt as a sequence of its own, so one request in one of our slots could fill all of
 // its.
 std::optional<Refusal> check_sequences(const Ticket& ticket, const RequestRules& rules) {
@@ -49,23 +61,24 @@ std::variant<const Model*, Refusal> choose_model(const Policy& policy, const Key
   return model;
 }
 
+Ticket plain_ticket(const Policy& policy, const Caller& caller) {
+  Ticket ticket = ticket_of(caller);
+  ticket.claims = policy.claims_of(caller);
+  ticket.pool = &no_pool();
+  return ticket;
+}
+
 std::variant<Ticket, Refusal> plan_request(const Policy& policy, const Caller& caller, const Model& model,
                                            std::string_view model_name, const Ask& ask, bool stream) {
   const Key& key = *caller.key;
-  Ticket ticket{.tenant = key.tenant->name,
-                .key = key.name,
-                .tenant_weight = key.tenant->weight,
-                .background = key.background,
-                .queue = key.queue,
-                .claims = policy.claims_for(caller, model, model_name, ask.input.best),
-                .pool = &model.upstream->pool,
-                .weights = model.terms.weights,
-                .output_visible = stream && !model.terms.reasoning && !ask.extras.hidden_output &&
-                                  ask.extras.tools.rounds == 1,
-                .project = key.project,
-                .user = caller.user,
-                .model = model_name};
-
+  const ToolWork& tools = ask.extras.tools;
+  Ticket ticket = ticket_of(caller);
+  ticket.claims = policy.claims_for(caller, model, model_name, ask.input.best);
+  ticket.pool = &model.upstream->pool;
+  ticket.weights = model.terms.weights;
+  ticket.counts = {.tool_calls = tools.calls, .tool_units = tools.units, .steps = ask.choices > 0 ? 1 : 0};
+  ticket.output_visible = stream && !model.terms.reasoning && !ask.extras.hidden_output && tools.rounds == 1;
+  ticket.model = model_name;
   // Thinking can use up a modest cap before any answer is given, so it gets no default.
   std::optional<RequestRules> lowered;
   if (model.default_output_tokens && !ask.output_cap && !model.terms.reasoning && !ask.extras.hidden_output) {

@@ -5,6 +5,7 @@
 #include "config/known_models.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
+#include <span>
 
 namespace tokenweir {
 namespace {
@@ -17,6 +18,11 @@ typename Map::mapped_type find_or(const Map& map, const Name& name, typename Map
 
 void claim(Claims& claims, const LimitSet* set) {
   if (set != nullptr && !set->limits.empty()) claims.push_back({set, set->name});
+}
+
+bool is_on_all(std::span<const AllowList* const> lists, std::string_view name) {
+  const auto matches = [&](const std::string& pattern) { return matches_pattern(pattern, name); };
+  return std::ranges::all_of(lists, [&](const AllowList* list) { return std::ranges::any_of(*list, matches); });
 }
 
 std::string_view user_of(const Caller& caller) {
@@ -35,10 +41,10 @@ bool caps_spend(const LimitSet* set) {
          });
 }
 
-bool Key::may_use(std::string_view model) const {
-  const auto matches = [&](const std::string& pattern) { return matches_pattern(pattern, model); };
-  return std::ranges::all_of(allow_lists,
-                             [&](const AllowList* list) { return std::ranges::any_of(*list, matches); });
+bool Key::may_use(std::string_view model) const { return is_on_all(allow_lists, model); }
+
+bool Key::lists_tool(std::string_view full_name) const {
+  return !tool_lists.empty() && is_on_all(tool_lists, full_name);
 }
 
 const Key* Policy::find_key(const Digest& secret) const { return find_or(keys_by_secret, secret, nullptr); }
@@ -73,7 +79,7 @@ bool Policy::has_spend_cap(const Key& key, const Model& model) const {
     return caps_spend(set) &&
            (matches_pattern(set->model, model.name) || (named != nullptr && named->name == model.name));
   };
-  return (key.user.empty() && tenant.caps_a_named_users_spend) ||
+  return (key.user.empty() && tenant.caps_a_named_users_spend) || caps_spend(key.task_limits) ||
          std::ranges::any_of(tenant.by_model, caps_this_model) ||
          std::ranges::any_of(claims_for({.key = &key}, model, model.name, Tokens{largest_amount}), caps_spend,
                              &Claim::set);
@@ -97,12 +103,24 @@ Claims Policy::claims_before_body(const Caller& caller) const {
   return claims;
 }
 
+Claims Policy::claims_of(const Caller& caller) const {
+  const Key& key = *caller.key;
+  Claims claims = claims_before_body(caller);
+  if (user_of(caller).empty()) claim_user(claims, *key.tenant, "");
+  if (key.task_limits == nullptr || caller.task.empty()) return claims;
+  // A child draws on each of its ancestors too.
+  for (std::size_t end = 0; end != std::string_view::npos;) {
+    end = caller.task.find('/', end + 1);
+    claims.push_back({key.task_limits, caller.task.substr(0, end)});
+  }
+  return claims;
+}
+
 Claims Policy::claims_for(const Caller& caller, const Model& model, std::string_view model_name,
                           Tokens input) const {
   const Tenant& tenant = *caller.key->tenant;
   const Upstream& upstream = *model.upstream;
-  Claims claims = claims_before_body(caller);
-  if (user_of(caller).empty()) claim_user(claims, tenant, "");
+  Claims claims = claims_of(caller);
   for (const LimitSet* set : tenant.by_model) {
     if (matches_pattern(set->model, model_name)) claim(claims, set);
   }

@@ -15,8 +15,26 @@
 #include "core/secret.hpp"
 #include "core/string_map.hpp"
 #include "core/upstream_kind.hpp"
+#include <memory>
+#include "admission/breaker.hpp"
+#include "admission/retry_budget.hpp"
 
 namespace tokenweir {
+
+// Each is in config/settings, so that only those who use one depend on it.
+struct CacheRules;
+struct JwtSettings;
+struct McpSettings;
+struct RecordSettings;
+struct ReuseSettings;
+struct StoreSettings;
+struct TaskRules;
+struct WatchSettings;
+
+namespace config {
+// What is kept of the file, so that tenants and keys can be added while it is in force.
+struct Kept;
+}  // namespace config
 
 struct TlsFiles {
   std::filesystem::path cert;
@@ -32,6 +50,7 @@ struct ServerSettings {
   std::filesystem::path data_dir;
   Endpoint admin_listen;
   std::optional<Digest> admin_token;  // Without one, the admin port stays closed.
+  std::optional<Digest> admin_read_token;  // It changes nothing.
   std::string access_log = "stdout";  // "stdout", "off", or an absolute path.
   Duration drain_timeout = 30s;
 };
@@ -76,6 +95,9 @@ struct Upstream {
   // Added to every request. Names are in lower case, and both are safe to put in a header.
   std::vector<std::pair<std::string, std::string>> headers;
   Timeouts timeouts;
+  std::optional<BreakerRules> breaker = BreakerRules{};
+  bool prefix_routing = true;  // Among several replicas.
+  bool cache_salt = false;     // Whether each tenant's requests carry a salt of its own; vLLM's do by default.
   std::vector<Replica> replicas;  // In the order of `pool.replicas`.
   Pool pool;
   LimitSet limits;
@@ -95,7 +117,10 @@ struct Model {
   bool priced = false;
   ModelTerms terms;
   LimitSet limits;
-  // The pattern that it was made from, which has the limits; null if the file names it itself.
+  // The same model at each of its other upstreams, in order. Theirs are empty.
+  std::vector<const Model*> failover;
+  std::string fallback;  // The model that stands in when money runs out, as a client would name it.
+  // The pattern or first choice that it was made from, which has the limits; else null.
   const Model* pattern = nullptr;
 
   const Model& as_written() const { return pattern == nullptr ? *this : *pattern; }
@@ -133,6 +158,8 @@ struct Tenant {
 // Model names and patterns.
 using AllowList = std::vector<std::string>;
 
+enum class WhenSpent { fallback, shorten };
+
 // An API key, with every setting resolved down from its tier, tenant and project.
 struct Key {
   const Tenant* tenant = nullptr;
@@ -149,8 +176,20 @@ struct Key {
   const LimitSet* project_limits = nullptr;  // Null if there are none.
   const LimitSet* limits = nullptr;          // Likewise.
 
+  RetryRules retries;
+  absl::InlinedVector<WhenSpent, 2> when_spent;  // Tried in this order; empty to refuse.
+  std::vector<std::string> roles;
+  // Like `allow_lists`, of "server/tool" names and patterns. With no list, no tool is allowed.
+  absl::InlinedVector<const AllowList*, 3> tool_lists;
+  std::shared_ptr<const CacheRules> cache;  // Null if no cache is on.
+  // Both are null without `per_task`. The limits always count steps and tool calls, if only without bound.
+  std::shared_ptr<const TaskRules> per_task;
+  const LimitSet* task_limits = nullptr;
+
   // `model` is a name as a client sends it.
   bool may_use(std::string_view model) const;
+  // By the lists alone: the tool may ask for a role too.
+  bool lists_tool(std::string_view full_name) const;
 };
 
 // Who a request is from. It views its strings. A key's own `user` wins over the one given here.
@@ -158,6 +197,7 @@ struct Caller {
   const Key* key = nullptr;
   std::string_view user;  // Empty if the request names none.
   std::string_view ip;
+  std::string_view task;  // "parent/child"; empty if it has none.
 };
 
 struct Policy {
@@ -175,6 +215,14 @@ struct Policy {
   std::deque<HostedTool> hosted_tools;
   std::filesystem::path price_file;  // Empty if there is none.
 
+  std::shared_ptr<const StoreSettings> store;  // These two are null if the file leaves them out.
+  std::shared_ptr<const JwtSettings> jwt;
+  std::shared_ptr<const RecordSettings> records;  // The rest are never null.
+  std::shared_ptr<const McpSettings> mcp;
+  std::shared_ptr<const ReuseSettings> reuse;
+  std::shared_ptr<const WatchSettings> watch;
+  std::shared_ptr<const config::Kept> kept;
+
   // What tenants and keys point at.
   std::deque<Key> keys;
   std::deque<LimitSet> limit_sets;
@@ -185,7 +233,7 @@ struct Policy {
   StringMap<const Tenant*> tenants_by_name;
   StringMap<const Model*> models_by_name;
   std::vector<ModelPattern> model_patterns;  // The longest first.
-  std::deque<Model> pattern_models;          // What the patterns stand for.
+  std::deque<Model> pattern_models;          // What the patterns stand for, and failovers.
 
   // Each is null if there is no such thing. An expired key is still found.
   const Key* find_key(const Digest& secret) const;
@@ -204,6 +252,8 @@ struct Policy {
   // The limits that are known from a request's headers: all but the model's, the upstream's, `by_model`
   // and, unless `caller` names one, the user's. Sets with no limits are left out.
   Claims claims_before_body(const Caller& caller) const;
+  // The limits on any work of a caller, whatever it runs on: those, the user's, and its tasks'.
+  Claims claims_of(const Caller& caller) const;
   // Every limit on a request for `model`, which the client called `model_name`.
   Claims claims_for(const Caller& caller, const Model& model, std::string_view model_name,
                     Tokens input) const;

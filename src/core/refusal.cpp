@@ -16,10 +16,10 @@ struct CodeFacts {
 constexpr auto codes = std::to_array<CodeFacts>({
     {"invalid_request", 400},      {"context_length_exceeded", 400}, {"request_exceeds_limit", 400},
     {"unbounded_request", 400},    {"invalid_api_key", 401},         {"model_not_allowed", 403},
-    {"tool_not_allowed", 403},     {"model_not_found", 404},         {"not_found", 404},
-    {"method_not_allowed", 405},   {"request_timeout", 408},         {"request_too_large", 413},
-    {"unsupported_encoding", 415}, {"rate_limit_exceeded", 429},     {"insufficient_quota", 429},
-    {"upstream_error", 502},       {"upstream_timeout", 504},        {"server_is_overloaded", 503},
+    {"tool_not_allowed", 403}, {"blocked", 403}, {"permission_denied", 403},     {"model_not_found", 404},         {"not_found", 404},
+    {"method_not_allowed", 405},   {"request_timeout", 408}, {"conflict", 409},         {"request_too_large", 413},
+    {"unsupported_encoding", 415}, {"idempotency_key_reused", 422}, {"rate_limit_exceeded", 429},     {"insufficient_quota", 429}, {"task_budget_exceeded", 429}, {"loop_detected", 429},
+    {"upstream_error", 502},       {"upstream_timeout", 504},        {"server_is_overloaded", 503}, {"upstream_unavailable", 503},
     {"store_unavailable", 503},
 });
 static_assert(codes.size() == static_cast<std::size_t>(ErrorCode::store_unavailable) + 1);

@@ -19,17 +19,24 @@ enum class ErrorCode {
   invalid_api_key,
   model_not_allowed,
   tool_not_allowed,
+  blocked,
+  permission_denied,
   model_not_found,
   not_found,
   method_not_allowed,
   request_timeout,
+  conflict,
   request_too_large,
   unsupported_encoding,
+  idempotency_key_reused,
   rate_limit_exceeded,
   insufficient_quota,
+  task_budget_exceeded,
+  loop_detected,
   upstream_error,
   upstream_timeout,
   server_is_overloaded,
+  upstream_unavailable,
   store_unavailable,
 };
 
@@ -62,6 +69,9 @@ struct Refusal {
     Tokens limit;
   };
   std::optional<Excess> excess;
+
+  // Set if settled money is why: what is left of that spend cap. Clients are not shown it.
+  std::optional<NanoUsd> money_left;
 };
 
 }  // namespace tokenweir

@@ -8,15 +8,21 @@ namespace tokenweir {
 std::string_view name_of(Outcome outcome) {
   constexpr auto names =
       std::to_array<std::string_view>({"completed", "refused", "client_left", "slow_reader", "limit_stop",
-                                       "upstream_error", "upstream_timeout", "shutdown", "recovered"});
+                                       "upstream_error", "upstream_timeout", "deadline", "adjusted", "shutdown", "recovered"});
   static_assert(names.size() == static_cast<std::size_t>(Outcome::recovered) + 1);
   return name_in(names, outcome);
 }
 
 std::string_view name_of(Basis basis) {
-  constexpr auto names = std::to_array<std::string_view>({"none", "reported", "estimated", "recovered"});
+  constexpr auto names = std::to_array<std::string_view>({"none", "reported", "estimated", "declared", "adjusted", "recovered"});
   static_assert(names.size() == static_cast<std::size_t>(Basis::recovered) + 1);
   return name_in(names, basis);
+}
+
+std::string_view name_of(Reuse reuse) {
+  constexpr auto names = std::to_array<std::string_view>({"none", "hit", "semantic", "replayed"});
+  static_assert(names.size() == static_cast<std::size_t>(Reuse::replayed) + 1);
+  return name_in(names, reuse);
 }
 
 void append_json(std::string& out, const UsageRecord& record, std::string_view ip) {
@@ -25,6 +31,7 @@ void append_json(std::string& out, const UsageRecord& record, std::string_view i
   json.text("time", time_text(record.time))
       .text_if_any("request_id", record.request_id)
       .number("attempt", record.attempt)
+      .number_if_any("client_retries", record.client_retries)
       .text_if_any("ip", ip)
       .text_if_any("tenant", record.tenant)
       .text_if_any("project", record.project)
@@ -33,6 +40,10 @@ void append_json(std::string& out, const UsageRecord& record, std::string_view i
       .text_if_any("route", record.route)
       .text_if_any("model", record.model)
       .text_if_any("upstream", record.upstream)
+      .text_if_any("fallback_from", record.fallback_from)
+      .text_if_any("tool", record.tool)
+      .text_if_any("task", record.task)
+      .text_if_any("parent_id", record.parent_id)
       .number("status", record.status)
       .text("outcome", name_of(record.outcome))
       .text_if_any("error_code", record.error_code)
@@ -41,6 +52,8 @@ void append_json(std::string& out, const UsageRecord& record, std::string_view i
       .flag("stream", record.stream)
       .number("choices", record.choices)
       .number("counted_input_tokens", record.counted_input.n);
+  if (record.retry) json.flag("retry", true);
+  if (record.reuse != Reuse::none) json.text("reuse", name_of(record.reuse)).text("saved_usd", usd_digits(record.saved));
   if (record.count != 1) json.number("count", record.count);
   if (record.requested_output) json.number("requested_output_tokens", record.requested_output->n);
   json.number("output_cap", record.output_cap.n)
@@ -55,6 +68,8 @@ void append_json(std::string& out, const UsageRecord& record, std::string_view i
       .number_if_any("audio_output_tokens", record.usage.audio_output.n)
       .text_if_any("service_tier", record.service_tier)
       .number_if_any("hosted_tool_calls", record.hosted_tool_calls)
+      .number_if_any("tool_calls", record.tool_calls)
+      .number_if_any("tool_units", record.tool_units)
       .number("weighted_tokens", record.weighted_tokens)
       .text("held_usd", usd_digits(record.held))
       .text("cost_usd", usd_digits(record.cost))

@@ -20,20 +20,35 @@ enum class Outcome {
   limit_stop,      // Cut off for passing its output cap, or for want of another tranche.
   upstream_error,  // An error status, a broken connection, or an error inside the stream.
   upstream_timeout,
+  deadline,   // Cut off because its task ran out of time, or its lease did.
+  adjusted,   // Not a request: an operator's correction, whose cost may be negative.
   shutdown,   // Still running when the drain ended.
   recovered,  // Not a request: money that may have been spent when the gateway died.
 };
 
 // What a charge rests on. The names are stored and exported.
-enum class Basis { none, reported, estimated, recovered };
+enum class Basis {
+  none,
+  reported,  // By the upstream or, for a tool with a flat price, by its having run.
+  estimated,
+  declared,  // By the caller, for work that did not pass through the gateway.
+  adjusted,
+  recovered,
+};
+
+// How a request was answered without a call of its own. The names are stored and exported.
+enum class Reuse { none, hit, semantic, replayed };
 
 std::string_view name_of(Outcome outcome);
 std::string_view name_of(Basis basis);
+std::string_view name_of(Reuse reuse);
 
 struct UsageRecord {
   Time time;  // When the request arrived.
   std::string request_id;
-  int attempt = 0;  // How many times it has been sent upstream; 0 if it never was admitted.
+  int attempt = 0;  // How many times it has been sent upstream so far; 0 if it never was.
+  bool retry = false;  // An earlier record has the same request id.
+  std::int64_t client_retries = 0;  // How often the client says that it has sent it before.
   // How many requests it stands for: a flood of like refusals is stored as one record.
   std::int64_t count = 1;
 
@@ -44,6 +59,10 @@ struct UsageRecord {
   std::string_view route;  // Static text, such as "/v1/chat/completions" or "passthrough".
   std::string model;       // As the client named it, if the policy knows it.
   std::string upstream;
+  std::string fallback_from;  // The model that the client named, if `model` stood in for it.
+  std::string tool;           // "server/tool".
+  std::string task;           // "parent/child".
+  std::string parent_id;      // The request id of the call that led to this one.
 
   int status = 0;  // 499 if the client left before one was sent.
   Outcome outcome = Outcome::completed;
@@ -61,13 +80,20 @@ struct UsageRecord {
   TokenUsage usage;
   std::string service_tier;  // As the upstream reported it, if the model has prices for it.
   std::int64_t hosted_tool_calls = 0;
+  std::int64_t tool_calls = 0;  // As charged, hosted ones included.
+  std::int64_t tool_units = 0;
   std::int64_t weighted_tokens = 0;
   NanoUsd held;
   NanoUsd cost;
+  Reuse reuse = Reuse::none;
+  NanoUsd saved;  // What the answer that it reused had cost.
 
   Duration queued{};
   std::optional<Duration> first_token;  // From arrival, for streams.
   Duration duration{};
+
+  // Whether it is the one record by which an admitted request is counted.
+  bool counts_as_request() const { return (attempt > 0 && !retry) || reuse != Reuse::none; }
 };
 
 // Appends the record as one JSON object: a line of the access log and of the usage export, less its newline.

@@ -31,6 +31,7 @@ struct Edits {
   Tokens output_cap;       // Unused by a route that generates nothing.
   // The one field that the upstream obeys. A route that has only one such field ignores this.
   std::string_view output_cap_field;
+  std::string_view cache_salt;  // Replaces the client's; empty to leave that alone.
 };
 
 struct HostedCalls {

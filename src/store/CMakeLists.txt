@@ -1,1 +1,2 @@
-tokenweir_layer(store tokenweir_admission absl::cleanup spdlog::spdlog SQLite::SQLite3 Threads::Threads)
+tokenweir_layer(store tokenweir_config tokenweir_net absl::cleanup PkgConfig::hiredis spdlog::spdlog SQLite::SQLite3
+  Threads::Threads)

@@ -10,13 +10,9 @@
 #include "admission/scheduler.hpp"
 #include "core/usage_record.hpp"
 #include "store/stored_response.hpp"
+#include "store/later.hpp"
 
 namespace tokenweir {
-
-// Takes an answer that could not be given inline. It is called at most once, on any thread, with no lock
-// held, and perhaps before the call that took it returns. It must not block.
-template <class Answer>
-using Later = absl::AnyInvocable<void(Answer)>;
 
 struct Extension {
   std::optional<Refusal> refusal;  // Empty if it was granted.
@@ -26,6 +22,18 @@ struct CounterView {
   Owner owner;
   Counter counter;
 };
+
+// A charge or a refund that no hold stands behind.
+struct Adjustment {
+  std::string id;  // The same one again changes nothing, ever.
+  // They view the policy, which need last only for the call. Only their calendar windows change, and of
+  // those only the ones that hold `record.time`.
+  Claims claims;
+  Quantities used;  // Negative for a refund, which takes no counter below zero.
+  UsageRecord record;
+};
+
+enum class Adjusted { now, before, store_unavailable };
 
 // What is going on at this moment.
 struct LiveState {
@@ -64,6 +72,12 @@ class Ledger {
   // Stores the record of a request that took no hold.
   virtual void record(UsageRecord record) = 0;
 
+  // Always answers through `later`, once the change would survive a crash.
+  virtual void adjust(const Adjustment& adjustment, Later<Adjusted> later) = 0;
+  // Every limit of `claims` in their order, used or not, as it stands. It takes nothing, and the claims need
+  // last only for the call. Always answers through `later`; with nothing if the store can't be read.
+  virtual void peek(const Claims& claims, Later<std::optional<std::vector<CounterView>>> later) = 0;
+
   // Adds or replaces. It can be found at once, is stored within moments, and expires 30 days after its time.
   virtual void remember_response(StoredResponse response) = 0;
   virtual void forget_response(const std::string& tenant, const std::string& id) = 0;
@@ -76,6 +90,8 @@ class Ledger {
 
   // False while the store can't be written, and so nothing is admitted.
   virtual bool healthy() const = 0;
+  // These two may block on a shared store, so they are not for I/O threads. They throw std::runtime_error if
+  // it can't be read.
   virtual LiveState live_state() = 0;
   // The counters of one tenant or, for an empty name, the shared ones.
   virtual std::vector<CounterView> counters(const std::string& tenant) = 0;

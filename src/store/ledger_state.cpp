@@ -225,6 +225,12 @@ std::vector<CounterView> LedgerState::counters(const std::string& tenant, Time n
   return views;
 }
 
+std::vector<CounterView> LedgerState::peek(const Claims& claims, Time now) {
+  std::vector<CounterView> views;
+  for (const Entry* entry : book_.find(claims, now)) views.push_back({*entry->owner, entry->counter});
+  return views;
+}
+
 void LedgerState::add_holds_to(UsageTally& tally) const {
   for (const auto& [id, hold] : holds_) {
     const Ticket& ticket = *hold.ticket;

@@ -71,6 +71,7 @@ class LedgerState {
   bool healthy() const { return !failed_ && !stopped_ && !is_backlogged(); }
   LiveState live_state() const;
   std::vector<CounterView> counters(const std::string& tenant, Time now);
+  std::vector<CounterView> peek(const Claims& claims, Time now);
   void add_holds_to(UsageTally& tally) const;
 
  private:

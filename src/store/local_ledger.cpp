@@ -262,6 +262,19 @@ void LocalLedger::record(UsageRecord record) {
   state_.record(std::move(record), turn.now());
 }
 
+void LocalLedger::adjust(const Adjustment& /*adjustment*/, Later<Adjusted> later) {
+  later(Adjusted::store_unavailable);  // UNBUILT
+}
+
+void LocalLedger::peek(const Claims& claims, Later<std::optional<std::vector<CounterView>>> later) {
+  std::vector<CounterView> views;
+  {
+    const Turn turn{*this};
+    views = state_.peek(claims, turn.now());
+  }
+  later(std::move(views));
+}
+
 void LocalLedger::remember_response(StoredResponse response) {
   ResponseKey key{response.tenant, response.id};
   responses_->change(std::move(key), std::move(response));

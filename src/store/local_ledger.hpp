@@ -46,6 +46,8 @@ class LocalLedger final : public Ledger {
   void settle(HoldId id, const Quantities& used, UsageRecord record) override;
   void release(HoldId id) override;
   void record(UsageRecord record) override;
+  void adjust(const Adjustment& adjustment, Later<Adjusted> later) override;
+  void peek(const Claims& claims, Later<std::optional<std::vector<CounterView>>> later) override;
   void remember_response(StoredResponse response) override;
   void forget_response(const std::string& tenant, const std::string& id) override;
   void find_response(const std::string& tenant, const std::string& id,

@@ -30,7 +30,7 @@ UsageLabels labels_of(const UsageRecord& record) {
 }
 
 UsageTotals totals_of(const UsageRecord& record) {
-  return {.requests = record.attempt > 0 ? record.count : 0,
+  return {.requests = record.counts_as_request() ? record.count : 0,
           .refused = record.outcome == Outcome::refused ? record.count : 0,
           .estimated = record.basis == Basis::estimated ? record.count : 0,
           .usage = record.usage,

@@ -3,8 +3,15 @@
 namespace tokenweir {
 namespace {
 
+// A sync for each step would slow every agent, and a crash forgets only the last moment's. Money has its mark.
+bool is_a_tasks_count(const Counter& counter) {
+  const Limit& limit = counter.limit();
+  return limit.period == Period::total && counter.window().end != never && limit.meter != Meter::spend;
+}
+
 bool needs_mark(const Counter& counter) {
-  return counter.limit().shape == Shape::window && !counter.limit().shadow && !counter.is_idle();
+  return counter.limit().shape == Shape::window && !counter.limit().shadow && !counter.is_idle() &&
+         !is_a_tasks_count(counter);
 }
 
 // Nothing more is taken from a window that is over.

@@ -1,0 +1,10 @@
+#include "store/store.hpp"
+
+#include "config/policy.hpp"
+#include "store/local_store.hpp"
+
+namespace tokenweir {
+
+std::unique_ptr<Store> open_store(const Policy& policy) { return open_local_store(policy); }
+
+}  // namespace tokenweir

@@ -1,0 +1,39 @@
+// All that a gateway keeps: on one node in SQLite, or among replicas in Redis too.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "store/journal.hpp"
+#include "store/ledger.hpp"
+#include "store/shelf.hpp"
+
+namespace tokenweir {
+
+struct Policy;
+struct UsageQuery;
+struct UsageReport;
+
+// Thread-safe, as its parts are.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual Ledger& ledger() = 0;
+  virtual Shelf& shelf() = 0;
+  virtual Journal& journal() = 0;
+  // Whether other gateways may be using it.
+  virtual bool is_shared() const = 0;
+
+  // Of every replica, with what is held now. Blocks; throws std::runtime_error.
+  virtual UsageReport usage(const UsageQuery& query) = 0;
+
+  // Answers all that wait, writes everything, and calls nothing back afterwards. False if something could not
+  // be written. For one thread, and not from a callback.
+  virtual bool close() = 0;
+};
+
+// Opens the store that the policy names. Throws std::runtime_error if it can't be used.
+std::unique_ptr<Store> open_store(const Policy& policy);
+
+}  // namespace tokenweir
