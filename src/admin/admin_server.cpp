@@ -2,84 +2,86 @@
 
 #include <fmt/core.h>
 
-#include "admin/usage_json.hpp"
 #include "core/text.hpp"
-#include "gateway/identity.hpp"
+#include "gateway/identity/identity.hpp"
 #include "gateway/reply_headers.hpp"
 #include "net/query.hpp"
-#include "store/usage_reader.hpp"
 
 namespace tokenweir {
 namespace {
 
-using Answer = std::variant<std::string, Refusal>;
-using Parameters = std::vector<std::pair<std::string, std::string>>;
-
 constexpr int most_connections = 64;
-constexpr std::int64_t default_page = 1000;
-constexpr std::int64_t largest_page = 10'000;
+constexpr std::size_t longest_actor = 128;
 
-Refusal bad_parameter(const std::string& name, const std::string& fault) {
-  return {.message = "Bad query: " + fault + ".", .param = printable(name)};
+AdminRoutes all_routes() {
+  AdminRoutes routes{{"GET", "/metrics", [](AdminRequest& request) {
+                        return AdminReply{request.gateway.scrape_metrics(), 200,
+                                          "content-type: text/plain; version=0.0.4; charset=utf-8\r\n"};
+                      }}};
+  for (const auto add : {add_usage_routes, add_manage_routes, add_approval_routes, add_cache_routes,
+                         add_risk_routes, add_task_routes, add_dashboard_routes})
+    add(routes);
+  return routes;
 }
 
-Answer usage(LocalLedger& ledger, const Parameters& parameters) {
-  UsageQuery query;
-  for (const auto& [name, value] : parameters) {
-    if (const auto fault = set_usage_parameter(query, name, value)) return bad_parameter(name, *fault);
+// What stands for each {name} of the pattern; empty if the path is not of that form.
+std::optional<std::vector<std::string>> match(std::string_view pattern, std::string_view path) {
+  std::vector<std::string> values;
+  for (std::size_t open = pattern.find('{'); open != std::string_view::npos; open = pattern.find('{')) {
+    if (!path.starts_with(pattern.substr(0, open))) return std::nullopt;
+    const std::string_view value = path.substr(open, path.find('/', open) - open);
+    if (value.empty()) return std::nullopt;
+    values.push_back(net::percent_decoded(value));
+    path.remove_prefix(open + value.size());
+    pattern.remove_prefix(pattern.find('}') + 1);
   }
-  return usage_json(query, ledger.usage(query), true);
+  return pattern == path ? std::optional{std::move(values)} : std::nullopt;
 }
 
-Answer records(const std::filesystem::path& data_dir, const Parameters& parameters) {
-  UsageQuery query;
-  std::int64_t after = 0;
-  std::int64_t room = default_page;
-  for (const auto& [name, value] : parameters) {
-    const std::int64_t number = parse_digits<std::int64_t>(value).value_or(-1);
-    if (name == "after") {
-      after = number;
-      if (after < 0) return bad_parameter(name, "`after` must be the `next` of an earlier page");
-    } else if (name == "limit") {
-      room = number;
-      if (room < 1 || room > largest_page)
-        return bad_parameter(name, fmt::format("`limit` must be from 1 to {}", largest_page));
-    } else if (name == "group_by") {
-      return bad_parameter(name, "records cannot be grouped; ask /admin/v1/usage");
-    } else if (const auto fault = set_usage_parameter(query, name, value)) {
-      return bad_parameter(name, *fault);
-    }
-  }
-
-  std::string page;
-  std::int64_t last = 0;
-  UsageReader{data_dir}.records(query, after, [&](std::int64_t id, const UsageRecord& record) {
-    if (--room < 0) return false;
-    if (!page.empty()) page += ',';
-    append_json(page, record);
-    last = id;
-    return true;
-  });
-  return fmt::format(R"({{"records":[{}],"next":{}}})", page, room < 0 ? std::to_string(last) : "null");
-}
-
-Answer counters(Ledger& ledger, const Parameters& parameters) {
-  for (const auto& [name, value] : parameters) {
-    if (name != "tenant" || parameters.size() > 1)
-      return bad_parameter(name, "this route takes one `tenant` at most");
-  }
-  return counters_json(ledger.counters(parameters.empty() ? "" : parameters.front().second));
+void send_refusal(net::Exchange& exchange, const Refusal& refusal, std::string_view allowed_methods = {}) {
+  std::string headers{json_content_type};
+  append_refusal_headers(headers, refusal);
+  if (!allowed_methods.empty()) net::append_header(headers, "allow", allowed_methods);
+  exchange.respond(status_of(refusal.code), headers, default_error_body(refusal));
 }
 
 }  // namespace
 
-AdminServer::AdminServer(const ServerSettings& settings, Gateway& gateway, LocalLedger& ledger)
+// A request that may take its route, while its body is read.
+class AdminServer::Visit final : public net::Handler {
+ public:
+  Visit(net::Exchange& exchange, const AdminRoute& route, AdminRequest request)
+      : exchange_{exchange}, route_{route}, request_{std::move(request)} {}
+
+ private:
+  void on_body(std::string body) override {
+    request_.body = std::move(body);
+    AdminAnswer answer;
+    try {
+      answer = route_.handler(request_);
+    } catch (const std::runtime_error& error) {
+      answer = Refusal{.code = ErrorCode::store_unavailable, .message = error.what(), .retry_after = 1s};
+    }
+    if (const auto* refusal = std::get_if<Refusal>(&answer)) return send_refusal(exchange_, *refusal);
+    auto& reply = std::get<AdminReply>(answer);
+    exchange_.respond(reply.status,
+                      reply.headers.append("cache-control: no-store\r\nx-content-type-options: nosniff\r\n"),
+                      reply.body);
+  }
+  void on_bad_body(Refusal refusal) override { send_refusal(exchange_, refusal); }
+  void on_lost(net::Loss /*loss*/) override {}
+
+  net::Exchange& exchange_;
+  const AdminRoute& route_;
+  AdminRequest request_;
+};
+
+AdminServer::AdminServer(std::shared_ptr<const Snapshot> snapshot, Gateway& gateway)
     : gateway_{gateway},
-      ledger_{ledger},
-      data_dir_{settings.data_dir},
-      token_{settings.admin_token.value()},
+      snapshot_{std::move(snapshot)},
+      routes_{all_routes()},
       server_{loop_, *this, {}},
-      listener_{loop_, settings.admin_listen,
+      listener_{loop_, snapshot_->policy().server.admin_listen,
                 [this](net::Accepted accepted) { server_.adopt(std::move(accepted)); }},
       endpoint_{listener_.endpoint()},
       thread_{[this] { loop_.run(); }} {}
@@ -89,8 +91,8 @@ AdminServer::~AdminServer() {
   thread_.join();
 }
 
-void AdminServer::set_token(const Digest& token) {
-  loop_.post([this, token] { token_ = token; });
+void AdminServer::reload(std::shared_ptr<const Snapshot> snapshot) {
+  loop_.post([this, next = std::move(snapshot)] { snapshot_ = next; });
 }
 
 std::optional<Refusal> AdminServer::on_connect(const IpAddress& /*peer*/) {
@@ -104,42 +106,52 @@ std::optional<Refusal> AdminServer::on_connect(const IpAddress& /*peer*/) {
 }
 
 void AdminServer::on_request(net::Exchange& exchange) {
-  const Answer given = answer(exchange.head());
-  if (const auto* refusal = std::get_if<Refusal>(&given)) return on_bad_request(exchange, *refusal);
-  const bool is_metrics = exchange.head().path() == "/metrics";
-  exchange.respond(
-      200, is_metrics ? "content-type: text/plain; version=0.0.4; charset=utf-8\r\n" : json_content_type,
-      std::get<std::string>(given));
+  const net::RequestHead& head = exchange.head();
+  AdminRequest request{gateway_, gateway_.services(), gateway_.services().store, snapshot_, head.headers};
+  const AdminRoute* found = nullptr;
+  std::string methods;
+  for (const AdminRoute& route : routes_) {
+    auto values = match(route.path, head.path());
+    if (!values) continue;
+    methods.append(methods.empty() ? "" : ", ").append(route.method);
+    if (route.method != head.method || found != nullptr) continue;
+    found = &route;
+    request.path_values = std::move(*values);
+  }
+
+  const ServerSettings& settings = snapshot_->policy().server;
+  const auto token = bearer_token(head.headers);
+  request.may_change = token && sha256(*token) == settings.admin_token;
+  const bool may_read = request.may_change || (token && sha256(*token) == settings.admin_read_token);
+  if (!may_read && (found == nullptr || !found->is_open)) {
+    return send_refusal(exchange, {.code = ErrorCode::invalid_api_key,
+                                   .message = "Send the admin token as \"Authorization: Bearer TOKEN\"."});
+  }
+  if (methods.empty()) {
+    return send_refusal(exchange, {.code = ErrorCode::not_found,
+                                   .message = fmt::format("There is no route {}.", printable(head.path()))});
+  }
+  if (found == nullptr) {
+    return send_refusal(
+        exchange,
+        {.code = ErrorCode::method_not_allowed, .message = fmt::format("This route takes {}.", methods)},
+        methods);
+  }
+  if (head.method != "GET" && !request.may_change) {
+    return send_refusal(exchange,
+                        {.code = ErrorCode::permission_denied, .message = "This token is read-only."});
+  }
+  if (!may_read && head.content_length > Bytes{0})
+    return send_refusal(exchange, {.message = "This route takes no body."});
+  auto query = net::parse_query(head.query());
+  if (!query) return send_refusal(exchange, {.message = "The query is not validly percent-encoded."});
+  request.query = std::move(*query);
+  request.actor = printable(head.headers.find("x-tokenweir-actor").value_or("admin"), longest_actor);
+  exchange.read_body(std::make_shared<Visit>(exchange, *found, std::move(request)));
 }
 
 void AdminServer::on_bad_request(net::Exchange& exchange, const Refusal& refusal) {
-  std::string headers{json_content_type};
-  append_refusal_headers(headers, refusal);
-  if (refusal.code == ErrorCode::method_not_allowed) net::append_header(headers, "allow", "GET");
-  exchange.respond(status_of(refusal.code), headers, default_error_body(refusal));
-}
-
-AdminServer::Answer AdminServer::answer(const net::RequestHead& head) {
-  if (const auto token = bearer_token(head.headers); !token || sha256(*token) != token_) {
-    return Refusal{.code = ErrorCode::invalid_api_key,
-                   .message = "Send the admin token as \"Authorization: Bearer TOKEN\"."};
-  }
-  if (head.method != "GET")
-    return Refusal{.code = ErrorCode::method_not_allowed, .message = "This route takes GET."};
-  const auto parameters = net::parse_query(head.query());
-  if (!parameters) return Refusal{.message = "The query is not validly percent-encoded."};
-
-  const std::string_view path = head.path();
-  try {
-    if (path == "/metrics") return gateway_.scrape_metrics();
-    if (path == "/admin/v1/usage") return usage(ledger_, *parameters);
-    if (path == "/admin/v1/records") return records(data_dir_, *parameters);
-    if (path == "/admin/v1/counters") return counters(ledger_, *parameters);
-  } catch (const std::runtime_error& error) {
-    return Refusal{.code = ErrorCode::store_unavailable, .message = error.what(), .retry_after = 1s};
-  }
-  return Refusal{.code = ErrorCode::not_found,
-                 .message = fmt::format("There is no route {}.", printable(path))};
+  send_refusal(exchange, refusal);
 }
 
 }  // namespace tokenweir

@@ -24,7 +24,7 @@ struct ToolWork {
   std::optional<Tokens> result;   // The most that a round adds to the context; empty if unknown.
   NanoUsd fees;                   // The most that the calls themselves cost.
   bool fees_are_certain = false;  // They are due whenever any work is done, and no answer counts them.
-  std::int64_t calls = 0;  // The most that can be made, and what they weigh together.
+  std::int64_t calls = 0;         // The most that can be made, and what they weigh together.
   std::int64_t units = 0;
 };
 

@@ -13,7 +13,8 @@ bool Breaker::Circuit::fail(bool enough, const BreakerRules& rules, Instant now)
 
 std::optional<Duration> Breaker::wait_for(std::string_view tenant, Instant now) const {
   Instant until = paused_until_;
-  if (common_.is_open) until = std::max({until, common_.until, tenant == prober_ ? prober_waits_until_ : until});
+  if (common_.is_open)
+    until = std::max({until, common_.until, tenant == prober_ ? prober_waits_until_ : until});
   if (const auto own = own_.find(tenant); own != own_.end() && own->second.is_open) {
     until = std::max(until, own->second.until);
   }

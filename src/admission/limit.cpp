@@ -5,11 +5,13 @@
 namespace tokenweir {
 namespace {
 
-constexpr auto scope_names = std::to_array<std::string_view>(
-    {"global", "tier", "upstream", "long_context", "model", "tool", "tenant", "project", "key", "user", "ip", "task"});
+constexpr auto scope_names =
+    std::to_array<std::string_view>({"global", "tier", "upstream", "long_context", "model", "tool", "tenant",
+                                     "project", "key", "user", "ip", "task"});
 constexpr std::array<std::string_view, meter_count> meter_names{
-    "requests", "input_tokens", "uncached_input_tokens", "output_tokens", "tokens", "weighted_tokens",
-    "spend",    "concurrency", "retries", "tool_calls", "tool_units", "steps"};
+    "requests",        "input_tokens", "uncached_input_tokens", "output_tokens", "tokens",
+    "weighted_tokens", "spend",        "concurrency",           "retries",       "tool_calls",
+    "tool_units",      "steps"};
 constexpr auto shape_names = std::to_array<std::string_view>({"bucket", "window", "gauge"});
 
 }  // namespace

@@ -8,7 +8,8 @@ constexpr Ratio kv_lead = Ratio::percent(150);
 constexpr Duration least_growth_interval = 250ms;
 
 Quantities quantities_of(const Ticket& ticket, Tokens output) {
-  return measure({.input = ticket.bound.input.best, .output = output}, ticket.bound.money, ticket.weights, ticket.counts);
+  return measure({.input = ticket.bound.input.best, .output = output}, ticket.bound.money, ticket.weights,
+                 ticket.counts);
 }
 
 Quantities next_tranche(const Request& request) {

@@ -89,7 +89,7 @@ struct Ticket {
   std::optional<Tokens> tranche;
   std::optional<std::size_t> replica;  // If set, it runs on this one of the pool's and on no other.
   // These two go by the order of the pool's replicas, and may be empty. `replica` overrides both.
-  std::vector<bool> avoided;  // It must not run on these. At least one is left.
+  std::vector<bool> avoided;           // It must not run on these. At least one is left.
   std::vector<std::int64_t> affinity;  // How much of its prefix each is thought to have cached.
   bool takes_no_slot = false;          // It counts toward no concurrency limit and no replica's capacity.
 

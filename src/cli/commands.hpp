@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <vector>
 
 #include "cli/options.hpp"
 
@@ -9,6 +10,19 @@ namespace tokenweir::cli {
 
 // Returns the exit status. An exception's message is printed, and gives status 1.
 using Action = std::function<int()>;
+
+struct Command {
+  std::string name;  // "keys create" is a command of the group "keys", which must come before it.
+  std::string summary;
+  std::function<Action(Options&)> declare;  // Empty for a group.
+};
+using Commands = std::vector<Command>;
+
+void add_approval_commands(Commands& commands);
+void add_cache_commands(Commands& commands);
+void add_manage_commands(Commands& commands);
+void add_risk_commands(Commands& commands);
+void add_store_commands(Commands& commands);
 
 Action declare_calibrate(Options& options);
 Action declare_check(Options& options);

@@ -44,14 +44,8 @@ void Options::flag(const std::string& name, bool& target, const std::string& hel
 
 namespace {
 
-struct Command {
-  const char* name;
-  const char* summary;
-  Action (*declare)(Options&);
-};
-
-const std::vector<Command>& commands() {
-  static const std::vector<Command> all{
+Commands all_commands() {
+  Commands all{
       {"init", "Write a first configuration file, with a new key", declare_init},
       {"check", "Find the errors in a configuration file", declare_check},
       {"prices", "Fetch the price file: tokenweir prices update", declare_prices},
@@ -63,6 +57,9 @@ const std::vector<Command>& commands() {
       {"simulate", "Try a policy on a trace or a scenario, in virtual time", declare_simulate},
       {"fake-engine", "Serve a fake OpenAI-compatible engine, which runs no model", declare_fake_engine},
   };
+  for (const auto add : {add_manage_commands, add_approval_commands, add_risk_commands, add_cache_commands,
+                         add_store_commands})
+    add(all);
   return all;
 }
 
@@ -71,8 +68,14 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", "tokenweir " TOKENWEIR_VERSION);
   app.require_subcommand(0, 1);
   std::vector<std::pair<CLI::App*, Action>> actions;
-  for (const Command& command : commands()) {
-    CLI::App* subcommand = app.add_subcommand(command.name, command.summary);
+  for (const Command& command : all_commands()) {
+    const std::size_t space = command.name.find(' ');
+    CLI::App* parent = space == std::string::npos ? &app : app.get_subcommand(command.name.substr(0, space));
+    CLI::App* subcommand = parent->add_subcommand(command.name.substr(space + 1), command.summary);
+    if (!command.declare) {
+      subcommand->require_subcommand(1);
+      continue;
+    }
     Options options{*subcommand};
     actions.emplace_back(subcommand, command.declare(options));
   }

@@ -4,11 +4,17 @@
 
 #include <spdlog/spdlog.h>
 
+#include "config/settings/store.hpp"
+
 namespace tokenweir::cli {
 namespace {
 
 // The first setting that differs and that only a start can apply; empty if there is none.
-std::string_view needs_restart(const ServerSettings& running, const ServerSettings& wanted) {
+std::string_view needs_restart(const Policy& before, const Policy& after) {
+  if (before.store ? !after.store || *before.store != *after.store : after.store != nullptr) return "store";
+  if (*before.records != *after.records) return "records";
+  const ServerSettings& running = before.server;
+  const ServerSettings& wanted = after.server;
   if (running.listen != wanted.listen) return "listen";
   if (running.admin_listen != wanted.admin_listen) return "admin.listen";
   if (running.admin_token.has_value() != wanted.admin_token.has_value())
@@ -20,14 +26,14 @@ std::string_view needs_restart(const ServerSettings& running, const ServerSettin
   return {};
 }
 
-std::shared_ptr<const Snapshot> load_again(const std::string& path, const ServerSettings& running) {
+std::shared_ptr<const Snapshot> load_again(const std::string& path, const Policy& running) {
   const LoadedConfig loaded = load_config(path);
   for (const Diagnostic& diagnostic : loaded.diagnostics) {
     const bool is_error = diagnostic.severity == Diagnostic::Severity::error;
     spdlog::log(is_error ? spdlog::level::err : spdlog::level::warn, "{}", diagnostic.text());
   }
   if (!loaded.policy) throw std::runtime_error("the file has errors");
-  if (const std::string_view setting = needs_restart(running, loaded.policy->server); !setting.empty()) {
+  if (const std::string_view setting = needs_restart(running, *loaded.policy); !setting.empty()) {
     throw std::runtime_error(fmt::format("changing {} needs a restart", setting));
   }
   return std::make_shared<Snapshot>(loaded.policy);
@@ -40,10 +46,26 @@ Node::Node(std::string config_path, std::shared_ptr<const Policy> policy)
   control_.on_signal(SIGHUP, [this] { reload(); });
   for (const int signal : {SIGTERM, SIGINT}) control_.on_signal(signal, [this] { drain(); });
 
-  const ServerSettings& settings = snapshot_->policy().server;
-  ledger_.emplace(settings.data_dir);
-  gateway_.emplace(snapshot_, *ledger_);
-  if (settings.admin_token) admin_.emplace(settings, *gateway_, *ledger_);
+  store_ = open_store(snapshot_->policy());
+  gateway_.emplace(snapshot_, *store_);
+  try {
+    if (snapshot_->policy().server.admin_token) admin_.emplace(snapshot_, *gateway_);
+  } catch (const std::runtime_error&) {
+    close();
+    throw;
+  }
+}
+
+Node::~Node() { close(); }
+
+// The store may call the gateway's services until it is closed, and the gateway settles until it has stopped.
+bool Node::close() {
+  if (!gateway_) return true;
+  admin_.reset();
+  gateway_->stop();
+  const bool is_written = store_->close();
+  gateway_.reset();
+  return is_written;
 }
 
 std::string Node::url() const {
@@ -55,13 +77,13 @@ std::string Node::admin_url() const { return admin_ ? "http://" + admin_->endpoi
 void Node::reload() {
   gateway_->reopen_log();
   try {
-    snapshot_ = load_again(config_path_, snapshot_->policy().server);
+    snapshot_ = load_again(config_path_, snapshot_->policy());
   } catch (const std::runtime_error& error) {
     gateway_->note_failed_reload();
     return spdlog::error("reload failed, so the old policy stays: {}", error.what());
   }
   gateway_->reload(snapshot_);
-  if (admin_) admin_->set_token(*snapshot_->policy().server.admin_token);
+  if (admin_) admin_->reload(snapshot_);
   spdlog::info("reloaded {}", config_path_);
 }
 
@@ -79,9 +101,7 @@ int Node::serve_until_signalled() {
 }
 
 int Node::stop() {
-  admin_.reset();
-  gateway_.reset();
-  if (!ledger_->close()) {
+  if (!close()) {
     spdlog::error("stopped, but the store could not be written; the next start charges what was reserved");
     return 1;
   }

@@ -1,4 +1,4 @@
-// One running tokenweir: its ledger, its data port and its admin port. One thread controls it.
+// One running tokenweir: its store, its data port and its admin port. One thread controls it.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,7 @@
 
 #include "admin/admin_server.hpp"
 #include "config/load.hpp"
+#include "store/store.hpp"
 
 namespace tokenweir::cli {
 
@@ -14,24 +15,26 @@ class Node {
  public:
   // Starts serving `policy`, which was loaded from `config_path`. Throws std::runtime_error if it can't.
   Node(std::string config_path, std::shared_ptr<const Policy> policy);
+  ~Node();
 
   std::string url() const;
   std::string admin_url() const;  // Empty if the port is closed.
 
   // Reloads on SIGHUP, and drains on SIGTERM or SIGINT. Returns the exit status, once it has stopped.
   int serve_until_signalled();
-  // Cuts off what is still running, and closes the ledger. Returns the exit status.
+  // Cuts off what is still running, and closes the store. Returns the exit status.
   int stop();
 
  private:
   void reload();
   void drain();
+  bool close();
 
   net::Loop control_;  // First, so that signals are caught from before the first request.
   net::Timer drain_deadline_{control_, [this] { control_.stop(); }};
   const std::string config_path_;
   std::shared_ptr<const Snapshot> snapshot_;
-  std::optional<LocalLedger> ledger_;
+  std::unique_ptr<Store> store_;
   std::optional<Gateway> gateway_;
   std::optional<AdminServer> admin_;
 };

@@ -1,11 +1,11 @@
 #include "config/policy.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "config/known_models.hpp"
 #include "core/names.hpp"
 #include "core/text.hpp"
-#include <span>
 
 namespace tokenweir {
 namespace {
@@ -22,7 +22,8 @@ void claim(Claims& claims, const LimitSet* set) {
 
 bool is_on_all(std::span<const AllowList* const> lists, std::string_view name) {
   const auto matches = [&](const std::string& pattern) { return matches_pattern(pattern, name); };
-  return std::ranges::all_of(lists, [&](const AllowList* list) { return std::ranges::any_of(*list, matches); });
+  return std::ranges::all_of(lists,
+                             [&](const AllowList* list) { return std::ranges::any_of(*list, matches); });
 }
 
 std::string_view user_of(const Caller& caller) {

@@ -5,19 +5,19 @@
 #include <array>
 #include <deque>
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "admission/breaker.hpp"
+#include "admission/retry_budget.hpp"
 #include "admission/ticket.hpp"
 #include "core/address.hpp"
 #include "core/secret.hpp"
 #include "core/string_map.hpp"
 #include "core/upstream_kind.hpp"
-#include <memory>
-#include "admission/breaker.hpp"
-#include "admission/retry_budget.hpp"
 
 namespace tokenweir {
 
@@ -49,9 +49,9 @@ struct ServerSettings {
   std::optional<int> threads;  // Empty for `auto`.
   std::filesystem::path data_dir;
   Endpoint admin_listen;
-  std::optional<Digest> admin_token;  // Without one, the admin port stays closed.
+  std::optional<Digest> admin_token;       // Without one, the admin port stays closed.
   std::optional<Digest> admin_read_token;  // It changes nothing.
-  std::string access_log = "stdout";  // "stdout", "off", or an absolute path.
+  std::string access_log = "stdout";       // "stdout", "off", or an absolute path.
   Duration drain_timeout = 30s;
 };
 
@@ -97,7 +97,7 @@ struct Upstream {
   Timeouts timeouts;
   std::optional<BreakerRules> breaker = BreakerRules{};
   bool prefix_routing = true;  // Among several replicas.
-  bool cache_salt = false;     // Whether each tenant's requests carry a salt of its own; vLLM's do by default.
+  bool cache_salt = false;  // Whether each tenant's requests carry a salt of its own; vLLM's do by default.
   std::vector<Replica> replicas;  // In the order of `pool.replicas`.
   Pool pool;
   LimitSet limits;

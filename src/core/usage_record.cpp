@@ -6,15 +6,16 @@
 namespace tokenweir {
 
 std::string_view name_of(Outcome outcome) {
-  constexpr auto names =
-      std::to_array<std::string_view>({"completed", "refused", "client_left", "slow_reader", "limit_stop",
-                                       "upstream_error", "upstream_timeout", "deadline", "adjusted", "shutdown", "recovered"});
+  constexpr auto names = std::to_array<std::string_view>(
+      {"completed", "refused", "client_left", "slow_reader", "limit_stop", "upstream_error",
+       "upstream_timeout", "deadline", "adjusted", "shutdown", "recovered"});
   static_assert(names.size() == static_cast<std::size_t>(Outcome::recovered) + 1);
   return name_in(names, outcome);
 }
 
 std::string_view name_of(Basis basis) {
-  constexpr auto names = std::to_array<std::string_view>({"none", "reported", "estimated", "declared", "adjusted", "recovered"});
+  constexpr auto names =
+      std::to_array<std::string_view>({"none", "reported", "estimated", "declared", "adjusted", "recovered"});
   static_assert(names.size() == static_cast<std::size_t>(Basis::recovered) + 1);
   return name_in(names, basis);
 }
@@ -53,7 +54,8 @@ void append_json(std::string& out, const UsageRecord& record, std::string_view i
       .number("choices", record.choices)
       .number("counted_input_tokens", record.counted_input.n);
   if (record.retry) json.flag("retry", true);
-  if (record.reuse != Reuse::none) json.text("reuse", name_of(record.reuse)).text("saved_usd", usd_digits(record.saved));
+  if (record.reuse != Reuse::none)
+    json.text("reuse", name_of(record.reuse)).text("saved_usd", usd_digits(record.saved));
   if (record.count != 1) json.number("count", record.count);
   if (record.requested_output) json.number("requested_output_tokens", record.requested_output->n);
   json.number("output_cap", record.output_cap.n)

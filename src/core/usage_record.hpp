@@ -46,8 +46,8 @@ std::string_view name_of(Reuse reuse);
 struct UsageRecord {
   Time time;  // When the request arrived.
   std::string request_id;
-  int attempt = 0;  // How many times it has been sent upstream so far; 0 if it never was.
-  bool retry = false;  // An earlier record has the same request id.
+  int attempt = 0;                  // How many times it has been sent upstream so far; 0 if it never was.
+  bool retry = false;               // An earlier record has the same request id.
   std::int64_t client_retries = 0;  // How often the client says that it has sent it before.
   // How many requests it stands for: a flood of like refusals is stored as one record.
   std::int64_t count = 1;

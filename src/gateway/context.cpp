@@ -2,6 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include "gateway/abuse/watch.hpp"
+#include "gateway/telemetry/alerts.hpp"
+#include "gateway/telemetry/tracer.hpp"
+
 namespace tokenweir {
 namespace {
 
@@ -31,22 +35,26 @@ bool FollowedResponses::contains(const std::string& id) const {
 Context::Context(SharedServices& services, std::size_t index)
     : shared{services},
       metrics{services.metrics},
-      last_hold_id_{std::uint64_t{index} << 48},
-      random_{well_seeded()} {}
+      random{well_seeded()},
+      last_hold_id_{std::uint64_t{index} << 48} {}
 
 std::string Context::new_request_id() {
   std::string id = "req_000000000000000000000000";
   std::uint64_t bits = 0;
   for (std::size_t digit = 0; digit < 24; ++digit, bits >>= 4) {
-    if (digit % 16 == 0) bits = random_();
+    if (digit % 16 == 0) bits = random();
     id[4 + digit] = "0123456789abcdef"[bits % 16];
   }
   return id;
 }
 
-void Context::meter(const UsageRecord& record, std::string_view model, std::string_view ip) {
-  metrics.count(record, model);
-  shared.access_log.write(record, ip);
+void Context::meter(const UsageRecord& record, const Particulars& particulars) {
+  metrics.count(record, particulars.model == nullptr ? std::string_view{} : particulars.model->name);
+  shared.access_log.write(record, particulars.ip);
+  if (particulars.arrival == nullptr) return;
+  shared.abuse->observe(record, particulars);
+  shared.alerts->observe(record, particulars);
+  shared.tracer->observe(record, particulars);
 }
 
 void Context::warn(std::string_view upstream, std::string_view trouble) {

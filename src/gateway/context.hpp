@@ -9,17 +9,30 @@
 #include <string>
 #include <string_view>
 
-#include "gateway/access_log.hpp"
 #include "gateway/buffers.hpp"
+#include "gateway/call/input_sizer.hpp"
 #include "gateway/edge.hpp"
-#include "gateway/input_sizer.hpp"
-#include "gateway/metrics.hpp"
+#include "gateway/particulars.hpp"
+#include "gateway/telemetry/access_log.hpp"
+#include "gateway/telemetry/metrics.hpp"
 #include "gateway/turns.hpp"
 #include "net/client.hpp"
 #include "net/server.hpp"
 #include "store/ledger.hpp"
 
 namespace tokenweir {
+
+class AbuseWatch;
+class Alerts;
+class Answers;
+class Directory;
+class Mcp;
+class PrefixRouter;
+class Store;
+class Tasks;
+class TenantApi;
+class Tracer;
+class UpstreamHealth;
 
 // The ids of the background responses that are being followed. Thread-safe.
 class FollowedResponses {
@@ -35,6 +48,7 @@ class FollowedResponses {
 
 // Each member is thread-safe.
 struct SharedServices {
+  Store& store;
   Ledger& ledger;
   Edge edge;
   BufferBudget buffers;
@@ -44,9 +58,22 @@ struct SharedServices {
   AccessLog access_log;
   Turns large_bodies;
   std::atomic<bool> draining = false;
+
+  // The gateway owns these, and makes them in this order before any of its threads starts. Each is made on
+  // the context for chores, and reloaded on that one's thread. They end after the threads and the store have.
+  Alerts* alerts = nullptr;
+  Tracer* tracer = nullptr;
+  Directory* directory = nullptr;
+  UpstreamHealth* health = nullptr;
+  AbuseWatch* abuse = nullptr;
+  PrefixRouter* prefixes = nullptr;
+  Answers* answers = nullptr;
+  Tasks* tasks = nullptr;
+  TenantApi* tenant_api = nullptr;
+  Mcp* mcp = nullptr;
 };
 
-// For one I/O thread alone.
+// For one thread alone: an I/O thread, or the one for chores. Neither may block.
 class Context {
  public:
   // `index` is the thread's own number.
@@ -55,8 +82,8 @@ class Context {
   HoldId new_hold_id() { return HoldId{++last_hold_id_}; }
   std::string new_request_id();
 
-  // The meter step. `model` is the policy's name or pattern.
-  void meter(const UsageRecord& record, std::string_view model, std::string_view ip);
+  // The meter step: every record that is given to the ledger comes here too.
+  void meter(const UsageRecord& record, const Particulars& particulars);
   // Tells the operator of an upstream's trouble, at most once a second.
   void warn(std::string_view upstream, std::string_view trouble);
 
@@ -69,10 +96,10 @@ class Context {
   // Scratch space, which no request keeps past one turn of the loop.
   std::string headers;
   std::string events;
+  std::mt19937_64 random;  // Not for secrets.
 
  private:
   std::uint64_t last_hold_id_;
-  std::mt19937_64 random_;
   Instant next_warning_;
 };
 

@@ -4,9 +4,12 @@
 
 #include "config/plan.hpp"
 #include "core/text.hpp"
-#include "gateway/call.hpp"
-#include "gateway/identity.hpp"
+#include "gateway/call/call.hpp"
+#include "gateway/identity/directory.hpp"
+#include "gateway/mcp/errors.hpp"
+#include "gateway/mcp/mcp.hpp"
 #include "gateway/reply_headers.hpp"
+#include "gateway/tasks/tenant_api.hpp"
 #include "net/query.hpp"
 #include "protocol/anthropic/model_list.hpp"
 #include "protocol/model_list.hpp"
@@ -19,6 +22,9 @@ constexpr std::string_view models_route = "/v1/models";
 bool is_models_route(std::string_view path) {
   return path == models_route || path.starts_with("/v1/models/");
 }
+
+bool is_mcp_route(std::string_view path) { return path.starts_with("/mcp/"); }
+bool is_tenant_route(std::string_view path) { return path.starts_with("/tokenweir/v1/"); }
 
 const Format& format_for(const net::RequestHead& head) {
   return format_of_errors(head.path(), head.headers.count("anthropic-version") > 0);
@@ -51,28 +57,33 @@ void FrontDoor::on_request(net::Exchange& exchange) {
   }
 
   std::optional<Route> route = find_route(policy, head.method, path);
-  if (!route && !is_models_route(path)) return turn_away(exchange, unknown_route(path));
-  if (const std::string_view method = route ? route->method : "GET"; head.method != method) {
+  const bool is_own_route = !route && (is_mcp_route(path) || is_tenant_route(path));
+  if (!route && !is_own_route && !is_models_route(path)) return turn_away(exchange, unknown_route(path));
+  if (const std::string_view method = route ? route->method : "GET"; !is_own_route && head.method != method) {
     return turn_away(
         exchange,
         {.code = ErrorCode::method_not_allowed, .message = fmt::format("This route takes {}.", method)},
         fmt::format("allow: {}\r\n", method));
   }
 
-  const auto identity = identify(policy, head.headers, now);
-  if (const auto* stranger = std::get_if<Refusal>(&identity)) {
+  auto identity = context_.shared.directory->identify(*snapshot_, head.headers, now);
+  if (const auto* refusal = std::get_if<Refusal>(&identity)) {
+    if (refusal->code != ErrorCode::invalid_api_key) return turn_away(exchange, *refusal);
     // The key is checked first, so that others' guesses from a shared address never lock a valid one out.
-    return turn_away(
-        exchange, context_.shared.edge.count_failed_auth(subscriber, policy.edge, now).value_or(*stranger));
+    return turn_away(exchange,
+                     context_.shared.edge.count_failed_auth(subscriber, policy.edge, now).value_or(*refusal));
   }
-  const Key& key = *std::get<const Key*>(identity);
-  if (!route) return answer_models(exchange, key);
-
   std::string ip = client.is_v4() ? subscriber : client.text();
-  std::make_shared<Call>(
-      context_, exchange,
-      Arrival{snapshot_, std::move(*route), key, std::move(ip), std::move(subscriber), now})
-      ->start(exchange);
+  Arrival arrival{snapshot_, std::move(std::get<0>(identity)), std::move(ip), std::move(subscriber), now};
+  if (route) {
+    std::make_shared<Call>(context_, exchange, std::move(arrival), std::move(*route))->start(exchange);
+  } else if (is_mcp_route(path)) {
+    context_.shared.mcp->serve(context_, exchange, std::move(arrival));
+  } else if (is_tenant_route(path)) {
+    context_.shared.tenant_api->serve(context_, exchange, std::move(arrival));
+  } else {
+    answer_models(exchange, *arrival.key);
+  }
 }
 
 void FrontDoor::answer_health(net::Exchange& exchange) const {
@@ -119,8 +130,13 @@ void FrontDoor::turn_away(net::Exchange& exchange, const Refusal& refusal, std::
                            .error_code = name_of(refusal.code),
                            .limit = refusal.limit ? refusal.limit->text() : ""};
   context_.metrics.count_refusal("", refusal);
-  context_.meter(record, "", client_address(exchange.peer(), head.headers, snapshot_->policy().edge).text());
-  Reply{context_, exchange, format_for(head), record.request_id}.send_error(refusal, headers);
+  context_.meter(record,
+                 {.ip = client_address(exchange.peer(), head.headers, snapshot_->policy().edge).text()});
+  Reply reply{context_, exchange, format_for(head), record.request_id};
+  if (!is_mcp_route(head.path())) return reply.send_error(refusal, headers);
+  std::string all{json_content_type};
+  append_refusal_headers(all.append(headers), refusal);
+  reply.send(record.status, all, mcp_error_body(refusal));
 }
 
 }  // namespace tokenweir

@@ -7,8 +7,10 @@
 #include <sched.h>
 #include <sys/resource.h>
 
-#include "gateway/engine_watch.hpp"
+#include "gateway/features.hpp"
 #include "gateway/front_door.hpp"
+#include "gateway/health/engine_watch.hpp"
+#include "store/store.hpp"
 
 namespace tokenweir {
 namespace {
@@ -52,7 +54,6 @@ class Gateway::Worker {
     if (!thread_.joinable()) return;
     context.loop.post([this] {
       listener.reset();
-      engine_watch.reset();
       server.close_all();
       context.detached.clear();
       context.loop.post([this] { context.loop.stop(); });
@@ -63,16 +64,46 @@ class Gateway::Worker {
   Context context;
   FrontDoor door;
   net::Server server;
-  // The first worker's alone.
-  std::optional<net::Listener> listener;
+  std::optional<net::Listener> listener;  // The first worker's alone.
+
+ private:
+  std::thread thread_;
+};
+
+// The thread for work that belongs to no request. Its members may be touched as a worker's may.
+class Gateway::Chores {
+ public:
+  Chores(SharedServices& services, std::size_t index, const std::shared_ptr<const Snapshot>& snapshot)
+      : context{services, index},
+        features{context, snapshot},
+        engine_watch{std::in_place, context, snapshot} {}
+  ~Chores() { join(); }
+
+  void start() {
+    thread_ = std::thread{[this] { context.loop.run(); }};
+  }
+
+  void join() {
+    if (!thread_.joinable()) return;
+    context.loop.post([this] {
+      engine_watch.reset();
+      context.detached.clear();
+      context.loop.post([this] { context.loop.stop(); });
+    });
+    thread_.join();
+  }
+
+  Context context;
+  Features features;
   std::optional<EngineWatch> engine_watch;
 
  private:
   std::thread thread_;
 };
 
-Gateway::Gateway(const std::shared_ptr<const Snapshot>& snapshot, Ledger& ledger)
-    : services_{.ledger = ledger,
+Gateway::Gateway(const std::shared_ptr<const Snapshot>& snapshot, Store& store)
+    : services_{.store = store,
+                .ledger = store.ledger(),
                 .edge = Edge{connections_within_descriptors()},
                 .access_log = AccessLog{snapshot->policy().server.access_log},
                 .large_bodies = Turns{std::max<std::size_t>(2, thread_count(snapshot->policy().server))}} {
@@ -90,23 +121,33 @@ Gateway::Gateway(const std::shared_ptr<const Snapshot>& snapshot, Ledger& ledger
                            });
                          });
   endpoint_ = first.listener->endpoint();
-  first.engine_watch.emplace(first.context, snapshot);
+  chores_ = std::make_unique<Chores>(services_, workers_.size(), snapshot);
+  chores_->start();
   for (const auto& worker : workers_) worker->start();
 }
 
+Gateway::~Gateway() { stop(); }
+
 // The listener's worker goes first, and no loop is destroyed while another thread might post to it.
-Gateway::~Gateway() {
+void Gateway::stop() {
   for (const auto& worker : workers_) worker->join();
+  chores_->join();
   services_.large_bodies.stop();
 }
 
 void Gateway::reload(const std::shared_ptr<const Snapshot>& snapshot) {
+  std::latch prepared{1};
+  chores_->context.loop.post([&] {
+    chores_->features.reload(snapshot);
+    chores_->engine_watch.emplace(chores_->context, snapshot);
+    prepared.count_down();
+  });
+  prepared.wait();
   std::latch applied{std::ssize(workers_)};
   for (const auto& each : workers_) {
     each->context.loop.post([&worker = *each, &snapshot, &applied] {
       worker.door.set_snapshot(snapshot);
       worker.server.set_options(snapshot->server_options());
-      if (worker.engine_watch) worker.engine_watch.emplace(worker.context, snapshot);
       applied.count_down();
     });
   }

@@ -13,11 +13,15 @@ namespace tokenweir {
 // One thread controls it; any may call `scrape_metrics`.
 class Gateway {
  public:
-  // Starts serving. The ledger must outlive it. Throws std::runtime_error if the port or the log can't be
-  // had.
-  Gateway(const std::shared_ptr<const Snapshot>& snapshot, Ledger& ledger);
-  // Cuts off and settles whatever is still running.
+  // Starts serving. The store must outlive it, and be closed between `stop` and its end. Throws
+  // std::runtime_error if the port or the log can't be had.
+  Gateway(const std::shared_ptr<const Snapshot>& snapshot, Store& store);
   ~Gateway();
+
+  // Cuts off and settles whatever is still running, and ends its threads.
+  void stop();
+
+  SharedServices& services() { return services_; }
 
   const Endpoint& endpoint() const { return endpoint_; }
 
@@ -33,9 +37,11 @@ class Gateway {
 
  private:
   class Worker;
+  class Chores;
 
   SharedServices services_;
   std::vector<std::unique_ptr<Worker>> workers_;
+  std::unique_ptr<Chores> chores_;  // After the workers, since its services may own things on their loops.
   Endpoint endpoint_;
 };
 

@@ -56,14 +56,14 @@ void append_refusal_headers(std::string& out, const Refusal& refusal) {
   }
 }
 
-void append_upstream_headers(std::string& out, const net::Headers& upstream) {
-  for (const std::string_view name : {"content-type", "retry-after", "retry-after-ms", "x-should-retry"}) {
+void append_upstream_headers(std::string& out, const net::Headers& upstream, bool forbids_retry) {
+  for (const std::string_view name : {"content-type", "retry-after", "retry-after-ms"}) {
     if (const auto value = upstream.find(name)) append_header(out, name, *value);
   }
+  auto advice = forbids_retry ? "false" : upstream.find("x-should-retry");
   const auto seconds = parse_digits<std::uint32_t>(upstream.find("retry-after").value_or(""));
-  if (seconds && std::chrono::seconds{*seconds} > longest_obeyed_wait && !upstream.find("x-should-retry")) {
-    append_header(out, "x-should-retry", "false");
-  }
+  if (!advice && seconds && std::chrono::seconds{*seconds} > longest_obeyed_wait) advice = "false";
+  if (advice) append_header(out, "x-should-retry", *advice);
 }
 
 }  // namespace tokenweir

@@ -15,6 +15,6 @@ void append_anthropic_rate_headers(std::string& out, const Rates& rates, Time no
 // Tells an SDK whether to try again, and when.
 void append_refusal_headers(std::string& out, const Refusal& refusal);
 // The few of an upstream's headers that pass. Its rate limits are the operator's business, not a tenant's.
-void append_upstream_headers(std::string& out, const net::Headers& upstream);
+void append_upstream_headers(std::string& out, const net::Headers& upstream, bool forbids_retry = false);
 
 }  // namespace tokenweir

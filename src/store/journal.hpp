@@ -30,10 +30,11 @@ class Journal {
 
   virtual ~Journal() = default;
 
-  // Returns once the entry would survive a crash and this process's followers have seen it. With `if_last`, it
-  // is appended only if that is the last entry's number; if not, nothing is returned, and the followers have
-  // seen the entries that came first.
-  virtual std::optional<JournalEntry> append(JournalEntry entry, std::optional<std::int64_t> if_last = {}) = 0;
+  // Returns once the entry would survive a crash and this process's followers have seen it. With `if_last`,
+  // it is appended only if that is the last entry's number; if not, nothing is returned, and the followers
+  // have seen the entries that came first.
+  virtual std::optional<JournalEntry> append(JournalEntry entry,
+                                             std::optional<std::int64_t> if_last = {}) = 0;
 
   // The number of the last entry that followers have seen; 0 if there is none.
   virtual std::int64_t last() = 0;

@@ -9,8 +9,8 @@
 
 #include "admission/scheduler.hpp"
 #include "core/usage_record.hpp"
-#include "store/stored_response.hpp"
 #include "store/later.hpp"
+#include "store/stored_response.hpp"
 
 namespace tokenweir {
 

@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <string>
 #include <vector>
+
 #include "core/address.hpp"
 #include "core/time.hpp"
 

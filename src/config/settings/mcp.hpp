@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "admission/breaker.hpp"
 #include "admission/limit.hpp"
 #include "core/address.hpp"

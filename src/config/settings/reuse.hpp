@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+
 #include "core/time.hpp"
 #include "core/units.hpp"
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "core/time.hpp"
 #include "core/units.hpp"
 

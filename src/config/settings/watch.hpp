@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 #include <vector>
+
 #include "core/address.hpp"
 #include "core/units.hpp"
 

@@ -1,0 +1,8 @@
+#include "admin/routes.hpp"
+
+namespace tokenweir {
+
+// UNBUILT
+void add_manage_routes(AdminRoutes&) {}
+
+}  // namespace tokenweir

@@ -1,0 +1,79 @@
+// The admin port's routes. Handlers run one at a time on its thread, and may block.
+#pragma once
+
+#include <functional>
+#include <future>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/refusal.hpp"
+#include "net/headers.hpp"
+#include "store/later.hpp"
+
+namespace tokenweir {
+
+class Gateway;
+class Snapshot;
+class Store;
+struct SharedServices;
+
+// It views all that it names.
+struct AdminRequest {
+  Gateway& gateway;
+  SharedServices& services;
+  Store& store;
+  const std::shared_ptr<const Snapshot>& snapshot;
+
+  const net::Headers& headers;
+  std::vector<std::string> path_values;  // What stood for each {name} of the route, decoded.
+  std::vector<std::pair<std::string, std::string>> query;
+  std::string body;
+  std::string actor;        // For the audit log: x-tokenweir-actor, or "admin".
+  bool may_change = false;  // False for the read-only token, which only GET routes take.
+};
+
+struct AdminReply {
+  std::string body;
+  int status = 200;
+  std::string headers = "content-type: application/json\r\n";  // Whole lines.
+};
+
+using AdminAnswer = std::variant<AdminReply, Refusal>;
+
+struct AdminRoute {
+  std::string method;
+  std::string path;  // "/admin/v1/keys/{id}".
+  // A std::runtime_error that it throws is answered as `store_unavailable`.
+  std::function<AdminAnswer(AdminRequest&)> handler;
+  bool is_open = false;  // It needs no token.
+};
+
+using AdminRoutes = std::vector<AdminRoute>;
+
+void add_approval_routes(AdminRoutes& routes);
+void add_cache_routes(AdminRoutes& routes);
+void add_dashboard_routes(AdminRoutes& routes);
+void add_manage_routes(AdminRoutes& routes);
+void add_risk_routes(AdminRoutes& routes);
+void add_task_routes(AdminRoutes& routes);
+void add_usage_routes(AdminRoutes& routes);
+
+// Calls `start` with a callback for the store, and blocks until that has been answered.
+template <class Answer, class Start>
+Answer wait_for(Start start) {
+  std::promise<Answer> promise;
+  auto future = promise.get_future();
+  start(Later<Answer>{
+      [kept = std::move(promise)](Answer answer) mutable { kept.set_value(std::move(answer)); }});
+  if (future.wait_for(30s) != std::future_status::ready)
+    throw std::runtime_error("The store did not answer.");
+  try {
+    return future.get();
+  } catch (const std::future_error&) {
+    throw std::runtime_error("The store is closing.");
+  }
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,374 @@
+#include "gateway/call/attempt.hpp"
+
+#include <fmt/core.h>
+
+#include "gateway/forwarding.hpp"
+#include "gateway/prefix/router.hpp"
+#include "gateway/reply_headers.hpp"
+
+namespace tokenweir {
+namespace {
+
+constexpr Tokens output_between_notes{128};
+// Reading for this long without a pause shows that no output is still piled up at the upstream.
+constexpr Duration time_to_catch_up = 1s;
+// An answer up to this size has been paid for, and is kept however full the buffers are.
+constexpr Bytes small_answer = kibibytes(256);
+// One read can hold far more than this only if it was compressed.
+constexpr std::size_t most_gathered = 256 * 1024;
+
+bool is_success(int status) { return status >= 200 && status < 300; }
+
+// Our count of a stream can run above the engine's own, so an honest stream gets room to spare. Events are
+// the surer sign: each carries at least one token.
+bool ignores_cap(const AnswerFacts& facts, const Bound& bound, bool exact_tokenizer) {
+  const Tokens ceiling = bound.most_generated();
+  const Tokens slack = Tokens{ceiling.n / 50} + Tokens{8} * bound.sequences;
+  const Tokens counting_error = exact_tokenizer ? Tokens{ceiling.n / 4} : ceiling * 2;
+  return Tokens{facts.output_events} > ceiling + slack ||
+         facts.output_seen > ceiling + counting_error + slack * 4;
+}
+
+// llama.cpp answers 500 after generating everything, if it cannot parse what it generated.
+Ending ending_of(int error_status, UpstreamKind kind) {
+  return error_status == 500 && kind == UpstreamKind::llama_cpp ? Ending::unknown
+                                                                : ending_of_error(error_status);
+}
+
+// For several sequences, llama.cpp reports the usage of only one. It may also stand behind another kind.
+bool reports_too_little(const TokenUsage& usage, const Bound& bound, UpstreamKind kind) {
+  if (bound.sequences <= 1) return false;
+  return kind == UpstreamKind::llama_cpp ||
+         (kind == UpstreamKind::compatible && usage.input * 3 < bound.input.best);
+}
+
+Outcome outcome_of(ErrorCode code) {
+  if (code == ErrorCode::task_budget_exceeded) return Outcome::deadline;
+  return code == ErrorCode::upstream_timeout ? Outcome::upstream_timeout : Outcome::upstream_error;
+}
+
+std::optional<Symptom> symptom_of(Outcome outcome, int status) {
+  if (outcome == Outcome::upstream_error || outcome == Outcome::upstream_timeout) return Symptom::failed;
+  return is_success(status) ? std::optional{Symptom::healthy} : std::nullopt;
+}
+
+void give_back(std::string& buffer) { std::string{}.swap(buffer); }
+
+}  // namespace
+
+Observed observed_in(const AnswerFacts& facts, const RequestRules& rules) {
+  Observed observed{.reported = facts.usage,
+                    .output_seen = facts.output_seen,
+                    .running = facts.running_usage,
+                    .service_tier = facts.service_tier};
+  for (const HostedCalls& calls : facts.hosted_calls) {
+    if (const HostedTool* tool = rules.hosted_tool(calls.tool))
+      observed.fees += tool->price_per_call * calls.count;
+  }
+  return observed;
+}
+
+Attempt::Attempt(CallState& call, Owner& owner, const Dispatch& dispatch)
+    : context_{call.context},
+      owner_{owner},
+      reply_{call.reply},
+      submission_{*call.submission},
+      route_{call.route},
+      ticket_{dispatch.ticket},
+      upstream_{*submission_.model->upstream},
+      url_{upstream_.replicas.at(dispatch.grant.replica).url},
+      call_{call},
+      end_{dispatch.deadline},
+      end_is_tasks_{dispatch.deadline_is_tasks},
+      deadline_{context_.loop, [this] { on_deadline(); }},
+      started_{instant_now()},
+      output_held_{dispatch.grant.output_held} {
+  if (submission_.request->stream() || route_.is_opaque()) {
+    meter_ = submission_.request->meter(submission_.counting(), call.policy().edge.max_event);
+  }
+  send(false);
+  deadline_.set(std::min(started_ + upstream_.timeouts.first_byte, end_));
+}
+
+void Attempt::send(bool new_connection) {
+  const net::RequestHead& client = *reply_.request();
+  const UsageRecord& record = call_.record;
+  const bool is_renamed = submission_.model->upstream_model.empty() && !record.fallback_from.empty();
+  const std::string& renamed = is_renamed ? submission_.model_name : submission_.model->upstream_model;
+  const std::string salt =
+      upstream_.cache_salt ? context_.shared.prefixes->cache_salt(upstream_, record.tenant) : "";
+  std::string outgoing;
+  submission_.request->write({renamed, ticket_.bound.output_cap, upstream_.output_cap_field, salt}, outgoing);
+  const std::string target = upstream_target(
+      upstream_, url_, route_, renamed.empty() ? submission_.model_name : renamed, client.query());
+  std::string& headers = context_.headers;
+  headers.clear();
+  append_forwarded_headers(headers, upstream_, route_, client.headers);
+  net::append_header(headers, "x-request-id", record.request_id);
+  net::append_header(headers, "idempotency-key", record.request_id);
+  append_trace_headers(headers, call_.trace);
+  ++sends_;
+  fetch_ = context_.client.send({.url = &url_,
+                                 .tls = url_.tls ? submission_.snapshot->tls_for(upstream_) : nullptr,
+                                 .method = route_.method,
+                                 .path = target,
+                                 .headers = headers,
+                                 .body = outgoing,
+                                 .connect_timeout = upstream_.timeouts.connect,
+                                 .new_connection = new_connection},
+                                *this);
+}
+
+void Attempt::on_head(const net::ResponseHead& head) {
+  status_ = head.status;
+  const std::string_view type = head.headers.find("content-type").value_or("");
+  const bool is_stream =
+      route_.is_opaque() ? type.starts_with("text/event-stream") : !type.starts_with("application/json");
+  if (!is_success(status_) || !is_stream) meter_.reset();
+  if (status_ >= 300 && status_ < 400) {
+    context_.warn(upstream_.name, fmt::format("it answered {}; check its url", status_));
+    return fail(ErrorCode::upstream_error, "answered with a redirect");
+  }
+  if (status_ == 401) context_.warn(upstream_.name, "it answered 401; check its api_key");
+  if (!is_success(status_)) {
+    error_headers_ = head.headers;
+    return;
+  }
+  append_upstream_headers(answer_headers_, head.headers);
+  if (!is_streaming()) return;
+  submission_.let_go_of_body();
+  submission_.lease.set(Bytes{0});
+  reply_.start_stream(status_, answer_headers_);
+}
+
+void Attempt::on_data(std::string_view bytes) {
+  if (is_streaming()) return take_events(bytes);
+  const Bytes size = size_in_bytes(answer_) + size_in_bytes(bytes);
+  if (size > submission_.snapshot->policy().edge.max_answer) {
+    return fail({.code = ErrorCode::upstream_error,
+                 .message = "The upstream sent an answer that is larger than edge.max_answer."},
+                true);
+  }
+  if (size > small_answer) {
+    submission_.let_go_of_body();
+    submission_.lease.set(std::min(submission_.lease.size(), size));
+    if (auto full = submission_.lease.grow(size - submission_.lease.size()))
+      return fail(std::move(*full), true);
+  }
+  answer_.reserve(size.n + json_padding);
+  answer_.append(bytes);
+}
+
+void Attempt::take_events(std::string_view bytes) {
+  if (!meter_->feed(bytes, context_.events)) {
+    return fail(ErrorCode::upstream_error, "sent an event that is larger than edge.max_event");
+  }
+  const AnswerFacts& facts = meter_->facts();
+  note_response_id(facts);
+  if (!first_output_ && facts.output_events > 0) first_output_ = instant_now();
+  if (!facts.finished && !facts.usage) pace_output();
+  if (concluded_ || context_.events.size() < most_gathered) return;
+  flush_events();
+  if (std::cmp_greater(reply_.backlog(),
+                       (submission_.snapshot->policy().edge.max_event * 2).n + most_gathered)) {
+    on_client_lost(Outcome::slow_reader);
+  }
+}
+
+void Attempt::note_response_id(const AnswerFacts& facts) {
+  if (!facts.response_id.empty() && !std::exchange(has_response_id_, true))
+    owner_.on_response_id(facts.response_id);
+}
+
+void Attempt::pace_output() {
+  const AnswerFacts& facts = meter_->facts();
+  const Bound& bound = ticket_.bound;
+  if (ignores_cap(facts, bound, submission_.model->terms.exact_tokenizer)) {
+    context_.warn(upstream_.name, "it ignored the output cap; check its kind and output_cap_field");
+    return stop_at_limit(
+        {.code = ErrorCode::request_exceeds_limit,
+         .message = fmt::format("The output passed its cap of {} tokens.", bound.output_cap.n)});
+  }
+  if (facts.output_seen >= output_noted_ + output_between_notes) {
+    output_noted_ = facts.output_seen;
+    context_.shared.ledger.note_output(ticket_.id, output_noted_);
+  }
+  if (ticket_.tranche && !extending_ && facts.output_seen >= output_held_ &&
+      output_held_ < bound.output_ceiling()) {
+    extending_ = true;
+    output_held_ = std::min(bound.output_ceiling(), facts.output_seen + *ticket_.tranche);
+    owner_.extend(output_held_);
+  }
+}
+
+void Attempt::on_extended(Extension extension) {
+  if (concluded_) return;
+  if (extension.refusal) return stop_at_limit(std::move(*extension.refusal));
+  extending_ = false;
+  if (paused_) update_reading();
+}
+
+void Attempt::on_pause() {
+  if (status_ == 0) return;
+  if (is_streaming() && meter_->facts().finished) {
+    fetch_.let_finish();
+    return end_stream();
+  }
+  if (is_streaming()) flush_events();
+  update_reading();
+}
+
+void Attempt::flush_events() {
+  reply_.write(context_.events);
+  context_.events.clear();
+}
+
+void Attempt::on_client_drained() {
+  if (!concluded_) update_reading();
+}
+
+// The upstream is read only as fast as the client reads, so nothing piles up here.
+void Attempt::update_reading() {
+  const Instant now = instant_now();
+  last_read_ = now;
+  const std::size_t backlog = reply_.backlog();
+  if (const bool pause = backlog > 0 || extending_; pause != paused_) {
+    paused_ = pause;
+    fetch_.set_reading(!pause);
+    resumed_at_ = now;
+    if (!behind_since_) behind_since_ = now;
+  } else if (!paused_ && now - resumed_at_ > time_to_catch_up) {
+    behind_since_.reset();
+  }
+  if (is_streaming()) submission_.lease.set(Bytes{static_cast<std::int64_t>(backlog + meter_->buffered())});
+  deadline_.set(paused_ ? end_ : std::min(end_, now + upstream_.timeouts.idle));
+}
+
+void Attempt::on_end() {
+  if (!is_streaming()) return end_whole_answer();
+  meter_->end(context_.events);
+  const AnswerFacts& facts = meter_->facts();
+  if (facts.finished || facts.failed || facts.usage) return end_stream();
+  fail(ErrorCode::upstream_error, "ended its stream before the answer was complete");
+}
+
+void Attempt::end_whole_answer() {
+  if (!is_success(status_)) {
+    Setback setback{.status = status_, .headers = std::move(error_headers_), .body = std::move(answer_)};
+    conclude(Outcome::upstream_error, ending_of(status_, upstream_.kind), {}, &setback);
+    return;
+  }
+  answer_facts_ = submission_.format.read_answer(answer_, submission_.counting());
+  note_response_id(answer_facts_);
+  conclude(answer_facts_.failed ? Outcome::upstream_error : Outcome::completed,
+           answer_facts_.finished ? Ending::finished : Ending::unknown);
+  reply_.send(status_, answer_headers_, answer_);
+  give_back(answer_);
+}
+
+void Attempt::end_stream() {
+  conclude(meter_->facts().failed ? Outcome::upstream_error : Outcome::completed, Ending::finished);
+  reply_.finish_stream(context_.events);
+  context_.events.clear();
+}
+
+void Attempt::stop_at_limit(Refusal limit) {
+  const Charge charge = conclude(Outcome::limit_stop, Ending::cut, limit);
+  meter_->stop_at_limit(limit, charge.usage, context_.events);
+  reply_.finish_stream(context_.events);
+  context_.events.clear();
+}
+
+void Attempt::on_error(const net::FetchError& error) {
+  if (error.kind == net::FetchError::Kind::stale && sends_ == 1) return send(true);
+  if (is_streaming() && (meter_->facts().finished || meter_->facts().failed)) return end_stream();
+  context_.warn(upstream_.name, error.detail);
+  fail(ErrorCode::upstream_error,
+       error.kind == net::FetchError::Kind::unreachable ? "could not be reached" : "broke off its answer");
+}
+
+void Attempt::on_deadline() {
+  const Timeouts& timeouts = upstream_.timeouts;
+  const bool is_over = instant_now() >= end_;
+  if (is_over && end_is_tasks_) {
+    fail(task_out_of_time(submission_.key, call_.record.task), true);
+  } else if (is_over) {
+    fail(ErrorCode::upstream_timeout, "did not finish within " + duration_text(timeouts.total));
+  } else if (status_ == 0) {
+    fail(ErrorCode::upstream_timeout, "did not answer within " + duration_text(timeouts.first_byte));
+  } else {
+    fail(ErrorCode::upstream_timeout, "sent nothing for " + duration_text(timeouts.idle));
+  }
+}
+
+void Attempt::fail(ErrorCode code, std::string_view what_happened) {
+  fail(Refusal{.code = code, .message = fmt::format("The upstream {}.", what_happened)});
+}
+
+void Attempt::fail(Refusal error, bool is_ours) {
+  Setback setback{.was_sent = fetch_.was_sent(),
+                  .status = status_,
+                  .headers = std::move(error_headers_),
+                  .error = error,
+                  .is_ours = is_ours};
+  conclude(outcome_of(error.code), ending_if_interrupted(), error, is_streaming() ? nullptr : &setback);
+  if (!is_streaming()) return;
+  meter_->stop_with_error(error, context_.events);
+  reply_.finish_stream(context_.events);
+  context_.events.clear();
+}
+
+void Attempt::on_client_lost(Outcome outcome) {
+  if (concluded_) return;
+  const bool awaits_stream = meter_ && status_ == 0 && fetch_.was_sent();
+  // Until a stream's head has come, nothing shows that its output is not being saved up.
+  if (awaits_stream) behind_since_ = started_;
+  conclude(outcome, awaits_stream ? Ending::cut : ending_if_interrupted());
+  context_.events.clear();
+  reply_.abort();
+}
+
+Ending Attempt::ending_if_interrupted() const {
+  if (!fetch_.was_sent()) return Ending::no_work;
+  if (status_ != 0 && !is_success(status_)) return ending_of(status_, upstream_.kind);
+  return is_streaming() ? Ending::cut : Ending::unknown;
+}
+
+Charge Attempt::conclude(Outcome outcome, Ending ending, std::optional<Refusal> error, Setback* setback) {
+  concluded_ = true;
+  fetch_ = {};
+  deadline_.cancel();
+
+  const Instant now = instant_now();
+  const AnswerFacts& facts = is_streaming() ? meter_->facts() : answer_facts_;
+  Observed observed = observed_in(facts, submission_.key.rules);
+  observed.ending = ending;
+  observed.since_sent = now - started_;
+  observed.since_drained = now - behind_since_.value_or(now);
+  observed.engine_cancels = cancels_on_disconnect(upstream_.kind);
+  // It sends nothing while its output is not valid UTF-8, so silence does not mean that it is idle.
+  if (upstream_.kind == UpstreamKind::llama_cpp) {
+    observed.since_drained = std::max(observed.since_drained, now - last_read_.value_or(started_));
+  }
+  if (observed.reported && reports_too_little(*observed.reported, ticket_.bound, upstream_.kind)) {
+    observed.reported.reset();
+    // The work is over, so the time that it took bounds it.
+    observed.engine_cancels = true;
+    observed.ending = Ending::unknown;
+  }
+  const bool answered = is_streaming() || outcome == Outcome::completed || outcome == Outcome::upstream_error;
+  const int own_status = answered ? status_ : client_left_status;
+  const Conclusion conclusion{.facts = facts,
+                              .outcome = outcome,
+                              .status = error && !is_streaming() ? status_of(error->code) : own_status,
+                              .error = std::move(error),
+                              .charge = charge_for(observed, ticket_.bound, submission_.model->terms),
+                              .sends = sends_,
+                              .first_output = first_output_,
+                              .setback = setback,
+                              .symptom = symptom_of(outcome, status_)};
+  owner_.on_concluded(conclusion);
+  return conclusion.charge;
+}
+
+}  // namespace tokenweir

@@ -1,0 +1,55 @@
+// Where a request's next attempt goes, among a model's upstreams and their replicas. Pure.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include <absl/functional/function_ref.h>
+
+#include "gateway/health/diagnosis.hpp"
+#include "gateway/health/upstream_health.hpp"
+
+namespace tokenweir {
+
+struct Stop {
+  const Model* model = nullptr;  // Null if nothing can take the request.
+  std::vector<bool> avoided;     // As in a ticket.
+  // With a model, how long its replicas are paused. Without, how long until one may be back.
+  Duration wait{};
+  bool is_new = true;  // False if it has failed this request before.
+};
+
+// The model must outlive it.
+class Itinerary {
+ public:
+  using Closures = absl::FunctionRef<std::optional<Closure>(const Upstream&, std::size_t replica)>;
+
+  Itinerary() = default;
+  // With `only_replica`, it goes nowhere else.
+  Itinerary(const Model& model, std::optional<std::size_t> only_replica)
+      : first_{&model}, only_replica_{only_replica} {}
+
+  // The first upstream with a replica that is in order and untried, else one that has failed, else the one
+  // whose pause ends first.
+  Stop next(Closures closures) const;
+  void note_failure(const Model& model, std::size_t replica) { failed_.push_back({&model, replica}); }
+  // It will not go to this model's upstream again.
+  void rule_out(const Model& model) { ruled_out_.push_back(&model); }
+
+ private:
+  enum class Standing { untried, spare, failed, paused, closed };
+  struct Failure {
+    const Model* model;
+    std::size_t replica;
+  };
+
+  Standing standing_of(const Model& model, std::size_t replica,
+                       const std::optional<Closure>& closure) const;
+
+  const Model* first_ = nullptr;
+  std::optional<std::size_t> only_replica_;
+  std::vector<Failure> failed_;
+  std::vector<const Model*> ruled_out_;
+};
+
+}  // namespace tokenweir

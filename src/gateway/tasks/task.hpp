@@ -1,0 +1,37 @@
+// Which task a call belongs to, and what that allows it. Pure.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+
+#include "config/policy.hpp"
+#include "net/headers.hpp"
+#include "protocol/format.hpp"
+#include "protocol/json/lazy_root.hpp"
+
+namespace tokenweir {
+
+// What a model call shows of its task.
+struct TaskReading {
+  std::string name;  // Empty if it has none.
+};
+
+// The task in x-tokenweir-task, checked for its form and depth; empty if there is no such header.
+std::variant<std::string, Refusal> named_task(const Key& key, const net::Headers& headers);
+
+std::optional<Refusal> read_task_from_head(const Key& key, const net::Headers& headers, TaskReading& reading);
+std::optional<Refusal> read_task_from_body(const Key& key, const Format& format, json::LazyRoot& root,
+                                           TaskReading& reading);
+
+// Adds the tools that the caller has declared, before the ticket is reserved.
+void add_tool_plan(const TaskReading& reading, Ticket& ticket);
+// What an attempt is charged on the meters that count.
+Counts counts_used(const Ticket& ticket, const TaskReading& reading, const RequestRules& rules,
+                   const AnswerFacts& facts, bool did_work);
+
+// How long a granted call may run, which may be nothing; empty if no deadline is enforced.
+std::optional<Duration> task_time_left(const Key& key, std::string_view task, const Grant& grant);
+Refusal task_out_of_time(const Key& key, std::string_view task);
+
+}  // namespace tokenweir

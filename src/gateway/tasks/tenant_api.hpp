@@ -1,0 +1,25 @@
+// What tenants call under /tokenweir/v1.
+#pragma once
+
+#include <memory>
+
+#include "gateway/arrival.hpp"
+#include "net/server.hpp"
+
+namespace tokenweir {
+
+class Context;
+class Snapshot;
+
+// Thread-safe.
+class TenantApi {
+ public:
+  TenantApi(Context& chores, const std::shared_ptr<const Snapshot>& snapshot);
+  ~TenantApi();
+  void reload(const std::shared_ptr<const Snapshot>& snapshot);
+
+  // Takes any method and any path under it, on the context's thread.
+  void serve(Context& context, net::Exchange& exchange, Arrival arrival);
+};
+
+}  // namespace tokenweir
