@@ -49,7 +49,8 @@ std::string Context::new_request_id() {
 }
 
 void Context::meter(const UsageRecord& record, const Particulars& particulars) {
-  metrics.count(record, particulars.model == nullptr ? std::string_view{} : particulars.model->name);
+  metrics.count(record, particulars.model == nullptr ? std::string_view{} : particulars.model->name,
+                particulars.goes_on);
   shared.access_log.write(record, particulars.ip);
   if (particulars.arrival == nullptr) return;
   shared.abuse->observe(record, particulars);

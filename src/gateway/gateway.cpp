@@ -177,7 +177,8 @@ std::string Gateway::scrape_metrics() {
                                    .store_healthy = services_.ledger.healthy(),
                                    .connections = services_.edge.connections(),
                                    .buffered = services_.buffers.used(),
-                                   .dropped_log_lines = services_.access_log.dropped()});
+                                   .dropped_log_lines = services_.access_log.dropped(),
+                                   .replicas = services_.health->report()});
 }
 
 }  // namespace tokenweir

@@ -68,6 +68,10 @@ void Course::on_setback(const Conclusion& conclusion) {
     health.note(*model.upstream, grant_.replica, call_.record.tenant, *diagnosis.symptom);
   if (diagnosis.pauses)
     health.pause(*model.upstream, grant_.replica, std::min(diagnosis.hint, longest_pause));
+  if (diagnosis.symptom != Symptom::healthy && !setback_->is_ours) {
+    call_.context.shared.metrics.count_upstream_failure(
+        model.upstream->name, model.upstream->pool.replicas[grant_.replica].id, setback_->status);
+  }
   itinerary_.note_failure(model, grant_.replica);
   if (diagnosis.remedy == Remedy::elsewhere) itinerary_.rule_out(model);
 

@@ -47,7 +47,10 @@ class EngineWatch::Poller {
   void take(const net::WholeAnswer& answer) {
     next_.set_in(poll_interval);
     const auto report = answer.status == 200 ? read_engine_metrics(answer.body) : std::nullopt;
-    if (report) context_.shared.ledger.observe(upstream_.pool, replica_, *report);
+    if (report) {
+      context_.shared.ledger.observe(upstream_.pool, replica_, *report);
+      context_.shared.metrics.note_engine(upstream_.name, upstream_.pool.replicas[replica_].id, *report);
+    }
     if (std::exchange(failing_, !report) || report) return;
 
     std::string cause = answer.error;

@@ -28,6 +28,10 @@ class Alerts {
   // Does nothing without a webhook. It never blocks.
   void announce(Alert alert);
   void observe(const UsageRecord& record, const Particulars& particulars);
+
+ private:
+  class Watch;
+  std::unique_ptr<Watch> watch_;
 };
 
 }  // namespace tokenweir

@@ -1,6 +1,7 @@
 #include "gateway/telemetry/metrics.hpp"
 
 #include <array>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -9,6 +10,8 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
+
+#include "gateway/health/upstream_health.hpp"
 
 namespace tokenweir {
 namespace {
@@ -21,11 +24,19 @@ constexpr std::size_t most_tenant_labels = 1000;
 constexpr std::string_view other_tenants = "(other)";
 constexpr std::size_t most_remembered_series = 10'000;
 constexpr std::size_t outcome_count = static_cast<std::size_t>(Outcome::recovered) + 1;
+constexpr Duration engine_report_life = 5s;
 
 double dollars(NanoUsd amount) { return static_cast<double>(amount.n) / 1e9; }
 
 void add(prometheus::Counter& counter, std::int64_t amount) {
   if (amount > 0) counter.Increment(static_cast<double>(amount));
+}
+
+// A retry that was refused, or whose client left, has a record and was never sent.
+bool was_sent(const UsageRecord& record) {
+  if (record.attempt == 0) return false;
+  return !record.retry || record.basis != Basis::none || record.outcome == Outcome::upstream_error ||
+         record.outcome == Outcome::upstream_timeout;
 }
 
 }  // namespace
@@ -45,6 +56,7 @@ struct Metrics::Families {
 
   std::mutex mutex;
   std::set<std::string, std::less<>> tenants;
+  std::map<prometheus::Labels, std::pair<Instant, EngineReport>> engines;
   prometheus::Registry registry;
 
   Counters& requests = counters("requests_total", "Requests, by how they ended.");
@@ -60,6 +72,18 @@ struct Metrics::Families {
   Counters& spend = counters("spend_usd_total", "Money charged, in US dollars.");
   Counters& estimated = counters("estimated_spend_usd_total", "The part of spend that no upstream reported.");
   Counters& debt = counters("debt_usd_total", "The part of spend that passed its hold.");
+  Counters& attempts = counters("attempts_total", "Calls sent to an upstream or a tool, retries included.");
+  Counters& retries = counters("retries_total", "The gateway's own retries and failovers.");
+  Counters& client_retries = counters("client_retries_total", "Requests that an SDK marked as its retry.");
+  Counters& fallbacks = counters("fallbacks_total", "Requests that this model served in another's place.");
+  Counters& upstream_failures =
+      counters("upstream_failures_total", "Attempts that failed before any output, by status.");
+  Counters& reused = counters("reused_answers_total", "Requests answered from a cache, or by a replay.");
+  Counters& saved = counters("saved_usd_total", "What reused answers had cost, in US dollars.");
+  Counters& tool_calls = counters("tool_calls_total", "Tool calls charged.");
+  Counters& tool_units = counters("tool_units_total", "Tool units charged.");
+  Counters& deliveries = counters("deliveries_total", "Webhooks and batches of spans, by result.");
+  Histograms& cost = histograms("request_cost_usd", "What each attempt was charged, in US dollars.");
   Counters& reloads = counters("config_reloads_total", "Reloads of the configuration, by result.");
   Histograms& estimate_error =
       histograms("input_estimate_error_ratio",
@@ -75,6 +99,7 @@ struct Metrics::Families {
 struct Metrics::Series {
   Series(Families& families, const std::string& tenant, const std::string& model)
       : labels{{"tenant", tenant}, {"model", model}},
+        attempts{families.attempts.Add(labels)},
         input{families.input.Add(labels)},
         cached_input{families.cached_input.Add(labels)},
         output{families.output.Add(labels)},
@@ -85,6 +110,9 @@ struct Metrics::Series {
         estimate_error{families.estimate_error.Add(
             {{"model", model}},
             prometheus::Histogram::BucketBoundaries{0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1})},
+        cost{families.cost.Add(
+            {{"model", model}},
+            prometheus::Histogram::BucketBoundaries{0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10})},
         queue_wait{timing(families.queue_wait, model)},
         first_token{timing(families.first_token, model)},
         duration{timing(families.duration, model)} {}
@@ -97,6 +125,7 @@ struct Metrics::Series {
 
   prometheus::Labels labels;
   std::array<prometheus::Counter*, outcome_count> requests{};  // Each is made when it is first needed.
+  prometheus::Counter& attempts;
   prometheus::Counter& input;
   prometheus::Counter& cached_input;
   prometheus::Counter& output;
@@ -105,6 +134,7 @@ struct Metrics::Series {
   prometheus::Counter& estimated;
   prometheus::Counter& debt;
   prometheus::Histogram& estimate_error;
+  prometheus::Histogram& cost;
   prometheus::Histogram& queue_wait;
   prometheus::Histogram& first_token;
   prometheus::Histogram& duration;
@@ -112,12 +142,35 @@ struct Metrics::Series {
 
 Metrics::Metrics() : families_{std::make_unique<Families>()} {
   for (const char* result : {"success", "failure"}) families_->reloads.Add({{"result", result}});
+  // A series that first appears at 1 shows no increase.
+  for (const char* destination : {"webhook", "otlp"})
+    families_->deliveries.Add({{"destination", destination}, {"result", "failure"}});
 }
 
 Metrics::~Metrics() = default;
 
 void Metrics::count_reload(bool succeeded) {
   families_->reloads.Add({{"result", succeeded ? "success" : "failure"}}).Increment();
+}
+
+void Metrics::count_delivery(std::string_view destination, bool delivered) {
+  families_->deliveries
+      .Add({{"destination", std::string{destination}}, {"result", delivered ? "success" : "failure"}})
+      .Increment();
+}
+
+void Metrics::count_upstream_failure(const std::string& upstream, const std::string& replica, int status) {
+  families_->upstream_failures
+      .Add({{"upstream", upstream},
+            {"replica", replica},
+            {"status", status < 400 ? "none" : std::to_string(status)}})
+      .Increment();
+}
+
+void Metrics::note_engine(const std::string& upstream, const std::string& replica,
+                          const EngineReport& report) {
+  const std::lock_guard lock{families_->mutex};
+  families_->engines[{{"upstream", upstream}, {"replica", replica}}] = {instant_now(), report};
 }
 
 std::string Metrics::scrape(const Gauges& gauges) const {
@@ -146,12 +199,35 @@ std::string Metrics::scrape(const Gauges& gauges) const {
     add_to("replica_requests_in_flight", "Requests that are running on a replica.", labels, load.running);
     add_to("replica_kv_reserved_tokens", "KV tokens reserved on a replica.", labels, load.kv_reserved.n);
   }
-  add(prometheus::BuildCounter()
-          .Name("tokenweir_access_log_dropped_total")
-          .Help("Lines that the access log could not take.")
-          .Register(now)
-          .Add({}),
-      gauges.dropped_log_lines);
+  for (const ReplicaHealth& health : gauges.replicas) {
+    const prometheus::Labels labels{{"upstream", health.upstream}, {"replica", health.replica}};
+    add_to("replica_breaker_open", "1 while a replica's circuit is open for everyone.", labels,
+           health.is_open);
+    add_to("replica_paused", "1 while a replica's 429 is obeyed.", labels, health.is_paused);
+    add_to("replica_tenant_breakers_open", "Tenants whose own circuit to a replica is open.", labels,
+           health.open_tenants);
+  }
+  const auto count_in = [&](const std::string& name, const std::string& help,
+                            const prometheus::Labels& labels, std::int64_t value) {
+    add(prometheus::BuildCounter().Name("tokenweir_" + name).Help(help).Register(now).Add(labels), value);
+  };
+  count_in("access_log_dropped_total", "Lines that the access log could not take.", {},
+           gauges.dropped_log_lines);
+
+  std::unique_lock lock{families_->mutex};
+  std::erase_if(families_->engines,
+                [](const auto& entry) { return entry.second.first + engine_report_life < instant_now(); });
+  for (const auto& [labels, reading] : families_->engines) {
+    const EngineReport& report = reading.second;
+    if (report.kv_use)
+      add_to("engine_kv_use_ratio", "How full an engine says that its KV cache is.", labels, *report.kv_use);
+    if (report.waiting)
+      add_to("engine_requests_waiting", "Requests in an engine's own queue.", labels, *report.waiting);
+    if (report.preemptions)
+      count_in("engine_preemptions_total", "Preemptions that an engine reports.", labels,
+               *report.preemptions);
+  }
+  lock.unlock();
 
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(families_->registry.Collect()) + serializer.Serialize(now.Collect());
@@ -171,16 +247,45 @@ Metrics::Series& Metrics::Recorder::series_of(std::string_view tenant, std::stri
   return *series;
 }
 
-void Metrics::Recorder::count(const UsageRecord& record, std::string_view model) {
+// Most tenants never have these, so each is made only when it is needed.
+void Metrics::Recorder::count_extras(const UsageRecord& record, const Series& series) {
+  if (record.retry && was_sent(record)) families_.retries.Add(series.labels).Increment();
+  if (!record.retry && record.client_retries > 0) families_.client_retries.Add(series.labels).Increment();
+  if (record.counts_as_request() && !record.fallback_from.empty())
+    families_.fallbacks.Add(series.labels).Increment();
+  if (record.reuse != Reuse::none) {
+    prometheus::Labels labels = series.labels;
+    labels["kind"] = name_of(record.reuse);
+    families_.reused.Add(labels).Increment();
+    families_.saved.Add(labels).Increment(dollars(record.saved));
+  }
+  if (record.tool_calls > 0 || record.tool_units > 0) {
+    // Only on /mcp is the name one from the policy.
+    const prometheus::Labels labels{{"tenant", series.labels.at("tenant")},
+                                    {"tool", record.route.starts_with("/mcp") ? record.tool : ""}};
+    add(families_.tool_calls.Add(labels), record.tool_calls);
+    add(families_.tool_units.Add(labels), record.tool_units);
+  }
+}
+
+void Metrics::Recorder::count(const UsageRecord& record, std::string_view model, bool goes_on) {
   Series& series = series_of(record.tenant, model);
-  prometheus::Counter*& requests = series.requests.at(static_cast<std::size_t>(record.outcome));
+  // When a retry is refused, the client hears how the attempt before it failed.
+  const Outcome outcome =
+      record.retry && record.outcome == Outcome::refused ? Outcome::upstream_error : record.outcome;
+  prometheus::Counter*& requests = series.requests.at(static_cast<std::size_t>(outcome));
   if (requests == nullptr) {
     prometheus::Labels labels = series.labels;
-    labels["outcome"] = name_of(record.outcome);
+    labels["outcome"] = name_of(outcome);
     requests = &families_.requests.Add(labels);
   }
-  requests->Increment();
-  if (record.attempt == 0) return;
+  if (!goes_on) requests->Increment();
+  count_extras(record, series);
+  if (was_sent(record)) {
+    series.attempts.Increment();
+  } else if (record.basis == Basis::none) {
+    return;
+  }
 
   add(series.input, record.usage.input.n);
   add(series.cached_input, record.usage.cached_input.n);
@@ -193,6 +298,8 @@ void Metrics::Recorder::count(const UsageRecord& record, std::string_view model)
     series.estimate_error.Observe(static_cast<double>(std::abs(record.counted_input.n - reported)) /
                                   static_cast<double>(reported));
   }
+  series.cost.Observe(dollars(record.cost));
+  if (goes_on) return;
   series.queue_wait.Observe(seconds_in(record.queued));
   if (record.first_token) series.first_token.Observe(seconds_in(*record.first_token));
   series.duration.Observe(seconds_in(record.duration));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -12,6 +13,8 @@
 
 namespace tokenweir {
 
+struct ReplicaHealth;
+
 // What is read at the moment of a scrape.
 struct Gauges {
   LiveState ledger;
@@ -19,6 +22,7 @@ struct Gauges {
   std::int64_t connections = 0;
   Bytes buffered;
   std::int64_t dropped_log_lines = 0;
+  std::span<const ReplicaHealth> replicas;
 };
 
 // Thread-safe.
@@ -31,6 +35,9 @@ class Metrics {
   ~Metrics();
 
   void count_reload(bool succeeded);
+  void count_delivery(std::string_view destination, bool delivered);
+  void count_upstream_failure(const std::string& upstream, const std::string& replica, int status);
+  void note_engine(const std::string& upstream, const std::string& replica, const EngineReport& report);
   // In the text exposition format.
   std::string scrape(const Gauges& gauges) const;
 
@@ -47,11 +54,13 @@ class Metrics::Recorder {
   ~Recorder();
 
   // `model` is the policy's name or pattern, never the client's.
-  void count(const UsageRecord& record, std::string_view model);
+  // `goes_on` says that another record of the same request will follow.
+  void count(const UsageRecord& record, std::string_view model, bool goes_on);
   void count_refusal(std::string_view tenant, const Refusal& refusal);
   void count_shadow_refusal(std::string_view tenant, const LimitName& limit);
 
  private:
+  void count_extras(const UsageRecord& record, const Series& series);
   Series& series_of(std::string_view tenant, std::string_view model);
 
   Families& families_;

@@ -18,6 +18,10 @@ class Tracer {
   void reload(const std::shared_ptr<const Snapshot>& snapshot);
 
   void observe(const UsageRecord& record, const Particulars& particulars);
+
+ private:
+  class Batch;
+  std::unique_ptr<Batch> batch_;
 };
 
 }  // namespace tokenweir

@@ -1,0 +1,100 @@
+#include <gtest/gtest.h>
+
+#include "gateway/call/itinerary.hpp"
+
+namespace tokenweir {
+namespace {
+
+const Time now = parse_time("2026-10-21T07:28:00Z").value();
+
+Diagnosis diagnosis_of(int status, bool has_side_effects = false, net::Headers::Field header = {"x", ""},
+                       std::string body = "") {
+  Setback setback{.status = status, .body = std::move(body)};
+  setback.headers.add(header.name, header.value);
+  return diagnose(setback, UpstreamKind::openai, has_side_effects, now);
+}
+
+TEST(Diagnosis, OnlyTransientFaultsAreRetried) {
+  const std::set<int> transient{408, 429, 500, 502, 503, 504, 524, 529};
+  const std::set<int> untouched{429, 503, 529};
+  for (int status = 300; status < 600; ++status) {
+    EXPECT_EQ(diagnosis_of(status).remedy == Remedy::again, transient.contains(status)) << status;
+    EXPECT_EQ(diagnosis_of(status, true).remedy == Remedy::again, untouched.contains(status)) << status;
+    EXPECT_EQ(diagnosis_of(status).symptom == Symptom::healthy, !transient.contains(status)) << status;
+  }
+}
+
+TEST(Diagnosis, ASideEffectIsRetriedOnlyIfNothingWasSent) {
+  EXPECT_EQ(diagnose({.was_sent = false}, UpstreamKind::openai, true, now).remedy, Remedy::again);
+  EXPECT_EQ(diagnosis_of(0, true).remedy, Remedy::none);
+  EXPECT_EQ(diagnosis_of(0).remedy, Remedy::again);
+}
+
+TEST(Diagnosis, HintsAreReadInEveryForm) {
+  EXPECT_EQ(diagnosis_of(503, false, {"retry-after", "7"}).hint, 7s);
+  EXPECT_EQ(diagnosis_of(503, false, {"retry-after-ms", "250"}).hint, 250ms);
+  EXPECT_EQ(diagnosis_of(503, false, {"retry-after", "Wed, 21 Oct 2026 07:28:30 GMT"}).hint, 30s);
+  EXPECT_EQ(diagnosis_of(503, false, {"retry-after", "1e300"}).hint, 24h);
+  for (const char* bad : {"-1", "nan", "soon"})
+    EXPECT_EQ(diagnosis_of(429, false, {"retry-after", bad}).hint, 1s) << bad;
+  EXPECT_EQ(diagnosis_of(500, false, {"x-should-retry", "false"}).remedy, Remedy::none);
+}
+
+TEST(Diagnosis, OneOversizedRequestPausesNobody) {
+  EXPECT_TRUE(diagnosis_of(429).pauses);
+  EXPECT_FALSE(
+      diagnosis_of(429, false, {"x", ""}, R"({"error":{"message":"Request too large for gpt"}})").pauses);
+  EXPECT_EQ(diagnosis_of(429, false, {"x", ""}, R"({"error":{"code":"insufficient_quota"}})").remedy,
+            Remedy::elsewhere);
+}
+
+struct ItineraryTest : testing::Test {
+  Stop next() const {
+    return itinerary.next([&](const Upstream& upstream, std::size_t replica) {
+      const auto found = closed.find({&upstream, replica});
+      return found == closed.end() ? std::nullopt : std::optional{found->second};
+    });
+  }
+
+  Upstream pool{.replicas = std::vector<Upstream::Replica>(3)};
+  Upstream cloud{.replicas = std::vector<Upstream::Replica>(1)};
+  Model second{.upstream = &cloud};
+  Model first{.upstream = &pool, .failover = {&second}};
+  Itinerary itinerary{first, std::nullopt};
+  std::map<std::pair<const Upstream*, std::size_t>, Closure> closed;
+};
+
+TEST_F(ItineraryTest, TriesAnotherReplicaThenTheNextUpstreamThenWhatIsLeft) {
+  EXPECT_TRUE(next().avoided.empty());
+  itinerary.note_failure(first, 1);
+  EXPECT_EQ(next().avoided, (std::vector{false, true, false}));
+  itinerary.note_failure(first, 0);
+  EXPECT_EQ(next().model, &second);
+  itinerary.note_failure(second, 0);
+  EXPECT_EQ(next().avoided, (std::vector{true, true, false}));
+  EXPECT_TRUE(next().is_new);
+  itinerary.note_failure(first, 2);
+  EXPECT_EQ(next().model, &first);
+  EXPECT_FALSE(next().is_new);
+}
+
+TEST_F(ItineraryTest, WaitsForAPauseButNotForAnOpenCircuit) {
+  for (std::size_t replica = 0; replica < 3; ++replica) closed[{&pool, replica}] = {3s};
+  closed[{&cloud, 0}] = {5s, true};
+  EXPECT_EQ(next().model, &second);
+  EXPECT_EQ(next().wait, 5s);
+  itinerary.rule_out(second);
+  EXPECT_EQ(next().model, nullptr);
+  EXPECT_EQ(next().wait, 3s);
+}
+
+TEST_F(ItineraryTest, APinnedRequestGoesNowhereElse) {
+  itinerary = {first, 2};
+  itinerary.note_failure(first, 2);
+  EXPECT_EQ(next().avoided, (std::vector{true, true, false}));
+  closed[{&pool, 2}] = {3s};
+  EXPECT_EQ(next().model, nullptr);
+}
+
+}  // namespace
+}  // namespace tokenweir
