@@ -6,7 +6,14 @@
 namespace tokenweir {
 namespace {
 
-constexpr std::string_view everyone_else = "*";
+// The name that is shared by those beyond the bound. Tasks have one for each depth, "*/*", so that a child
+// and its parent never claim the same counter.
+std::string everyone_else(Scope scope, std::string_view name) {
+  std::string shared = "*";
+  for (auto depth = scope == Scope::task ? std::ranges::count(name, '/') : 0; depth > 0; --depth)
+    shared += "/*";
+  return shared;
+}
 
 // Clients choose these names, so their number needs a bound.
 bool is_member(Scope scope) { return scope == Scope::user || scope == Scope::ip || scope == Scope::task; }
@@ -60,14 +67,22 @@ Book::Account& Book::account_of(const Claim& claim) {
   }
   const std::size_t most = set.scope == Scope::task ? std::min(max_tasks, max_members_) : max_members_;
   const bool crowded = is_member(set.scope) && set.name.empty() && census_of(set.scope)[set.tenant] >= most;
-  return open_account({set.scope, set.tenant, std::string{crowded ? everyone_else : claim.name}, set.model});
+  return open_account({set.scope, set.tenant,
+                       crowded ? everyone_else(set.scope, claim.name) : std::string{claim.name}, set.model});
 }
 
 Entry& Book::current_entry(Account& account, const Limit& limit, const Calendar& calendar, Time now) {
   for (const auto& entry : account.entries) {
     if (is_current(entry->counter, limit, now)) return *entry;
   }
-  const Window window = limit.shape == Shape::window ? calendar.window_at(limit.period, now) : Window{};
+  Window window = limit.shape == Shape::window ? calendar.window_at(limit.period, now) : Window{};
+  // A task's counters begin and end together, even one that was swept away for being unused.
+  if (account.owner.scope == Scope::task && limit.period == Period::total) {
+    for (const auto& entry : account.entries) {
+      const Counter& sibling = entry->counter;
+      if (sibling.limit().period == Period::total && now < sibling.window().end) window = sibling.window();
+    }
+  }
   return *account.entries.emplace_back(std::make_unique<Entry>(&account.owner, Counter{limit, window, now}));
 }
 

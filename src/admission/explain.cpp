@@ -17,6 +17,8 @@ std::string describe(const Entry& entry) {
   if (owner.scope == Scope::global) return text + " for the whole platform";
   if (owner.scope == Scope::user && owner.name.empty()) {
     text += " for requests that name no user";
+  } else if (owner.scope == Scope::task && owner.name.starts_with('*')) {
+    text += " that new tasks share while their tenant has too many";
   } else {
     text += fmt::format(" for {} \"{}\"", name_of(owner.scope), printable(owner.name));
   }

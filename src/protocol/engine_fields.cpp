@@ -79,6 +79,7 @@ constexpr auto known = std::to_array<FieldRule>({
     {"top_logprobs", refused, large_answer, is_few_alternatives},
 
     // vLLM
+    {"cache_salt", cache_salt},
     {"use_beam_search", refused, fan_out},
     {"min_tokens", refused, forced_length},
     {"ignore_eos", refused, forced_length},
@@ -190,6 +191,9 @@ Fault EngineFields::read(const Field& field, Input& input, EditList& edits) {
       return std::nullopt;
     case Treatment::template_arguments:
       return read_template_arguments(field.value, input);
+    case Treatment::cache_salt:
+      salt_value_ = field.value.span();
+      return std::nullopt;
     default:
       return check_harmless(*rule, field.value);
   }
@@ -224,6 +228,12 @@ void EngineFields::limit_reasoning(const RequestRules& rules, UpstreamKind kind,
   edits.append(root, is_vllm ? "thinking_token_budget" : "reasoning_budget_tokens", budget);
   // Older builds of llama.cpp know only this name.
   if (!is_vllm) edits.append(root, "thinking_budget_tokens", budget);
+}
+
+void EngineFields::set_cache_salt(std::string_view salt, json::Span root, EditList& edits) const {
+  if (salt.empty()) return;
+  if (salt_value_) return edits.replace(*salt_value_, JsonString{salt});
+  edits.append(root, "cache_salt", JsonString{salt});
 }
 
 }  // namespace tokenweir

@@ -14,6 +14,7 @@ enum class Treatment {
   reasoning_budget,    // One of the names of the cap on reasoning.
   input,               // Its content is counted.
   template_arguments,  // Counted, unless it replaces the template or its input.
+  cache_salt,          // The gateway's own replaces it.
   refused,             // Unless its value is harmless.
 };
 
@@ -45,6 +46,8 @@ class EngineFields {
   // if it has one. `root` is the request's object, and `reasons` says whether the model is known to reason.
   void limit_reasoning(const RequestRules& rules, UpstreamKind kind, bool reasons, json::Span root,
                        EditList& edits) const;
+  // Sends `salt`, unless it is empty, in place of the client's.
+  void set_cache_salt(std::string_view salt, json::Span root, EditList& edits) const;
 
  private:
   Fault read_output_cap(const Field& field);
@@ -53,6 +56,7 @@ class EngineFields {
   std::optional<Tokens> output_cap_;
   Tokens budget_{largest_amount};
   absl::InlinedVector<json::Span, 2> budget_members_;
+  std::optional<json::Span> salt_value_;
 };
 
 }  // namespace tokenweir

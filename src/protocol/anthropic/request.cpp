@@ -169,6 +169,7 @@ class MessageRequest final : public CountRequest {
     EditList changes = changes_;
     changes.replace(max_tokens_span_, edits.output_cap.n);
     thinking_.fit(max_tokens_, edits.output_cap, changes);
+    engine_.set_cache_salt(edits.cache_salt, root_, changes);
     return changes;
   }
 

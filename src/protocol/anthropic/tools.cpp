@@ -153,6 +153,8 @@ void Tools::allow(const Hosted& hosted, const HostedTool& terms, Bill& bill, Edi
   const bool is_capped = takes_max_uses(hosted.name);
   const std::int64_t calls = is_capped ? clamp(hosted.uses, terms.max_calls) : 1;
   work.fees += terms.price_per_call * calls;
+  work.calls = saturate(Wide{work.calls} + calls);
+  work.units = saturate(work.units + Wide{terms.units} * calls);
   // The cap on what is fetched does not apply to a PDF.
   const bool fetches = hosted.name == "web_fetch";
   if (fetches && terms.max_result_tokens) clamp(hosted.content, terms.max_result_tokens->n);

@@ -158,7 +158,9 @@ Fault CostOptions::decide_search(const RequestRules& rules, std::int64_t choices
     extras.tools = {.rounds = 2,
                     .result = tool->max_result_tokens,
                     .fees = tool->price_per_call * choices,
-                    .fees_are_certain = true};
+                    .fees_are_certain = true,
+                    .calls = choices,
+                    .units = saturate(Wide{tool->units} * choices)};
     return std::nullopt;
   }
   if (rules.refuse_other_hosted_tools) return tool_not_allowed("web_search_options", web_search);

@@ -68,13 +68,19 @@ bool defers_loading(Value tool) {
 // The one cap covers all tools together, so it is the lowest of theirs, and every call may be the dearest.
 ToolWork work_of(const std::vector<const HostedTool*>& tools, std::int64_t calls) {
   NanoUsd price;
+  std::int64_t units = 0;
   std::optional<Tokens> result = Tokens{0};
   for (const HostedTool* tool : tools) {
     calls = std::min(calls, tool->max_calls);
     price = std::max(price, tool->price_per_call);
+    units = std::max(units, tool->units);
     result = result && tool->max_result_tokens ? std::max(result, tool->max_result_tokens) : std::nullopt;
   }
-  return {.rounds = calls + 1, .result = result, .fees = price * calls};
+  return {.rounds = calls + 1,
+          .result = result,
+          .fees = price * calls,
+          .calls = calls,
+          .units = saturate(Wide{units} * calls)};
 }
 
 Refusal too_many() {
