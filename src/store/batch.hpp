@@ -44,7 +44,8 @@ struct Batch {
   std::vector<CounterRow> counters;
   std::vector<UsageRecord> records;
   ResponseChanges responses;
-  bool sync = false;   // It must survive a power cut before anything relies on it.
+  std::vector<std::string> adjustment_ids;  // A batch that has any is synced.
+  bool sync = false;                        // It must survive a power cut before anything relies on it.
   bool prune = false;  // Also delete the counters and responses that have expired by `time`.
 
   bool empty() const { return counters.empty() && records.empty() && responses.empty() && !sync && !prune; }

@@ -50,21 +50,6 @@ int open_folder(const fs::path& folder) {
   return descriptor;
 }
 
-Database open_database(const fs::path& folder) {
-  const fs::path file = database_in(folder);
-  // Made here, so that it is private even in a folder that is not.
-  if (const int made = ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600); made >= 0) {
-    ::close(made);
-  } else if (errno != EEXIST) {
-    fail_on(folder, last_error().message());
-  }
-  Database database{file, Database::Access::write};
-  migrate(database);
-  // Gives the space back after a long read has made the log grow.
-  database.execute(fmt::format("PRAGMA journal_size_limit = {}", mebibytes(16).n));
-  return database;
-}
-
 }  // namespace
 
 LedgerFile::FolderLock::FolderLock(const fs::path& folder) : descriptor_{open_folder(folder)} {
@@ -80,7 +65,7 @@ LedgerFile::FolderLock::~FolderLock() { ::close(descriptor_); }
 
 LedgerFile::LedgerFile(const fs::path& data_dir)
     : lock_{data_dir},
-      database_{open_database(data_dir)},
+      database_{open_migrated(database_in(data_dir), migrations())},
       usage_{database_},
       save_counter_{database_, fmt::format("REPLACE INTO counters ({}, {}, expires_us) VALUES {}", identity,
                                            figures, placeholders(identity_size + figures_size + 1))},
@@ -89,6 +74,7 @@ LedgerFile::LedgerFile(const fs::path& data_dir)
       add_adjustment_{database_,
                       fmt::format("INSERT INTO adjustments ({}, time_us, reason, amount) VALUES {}", identity,
                                   placeholders(identity_size + 3))},
+      add_adjustment_id_{database_, "INSERT INTO adjustment_ids VALUES (?)"},
       prune_{database_, "DELETE FROM counters WHERE expires_us <= ?"},
       save_response_{database_,
                      "REPLACE INTO responses (tenant, id, model, upstream, replica, size_tokens, time_us) "
@@ -124,6 +110,13 @@ std::vector<StoredCounter> LedgerFile::counters() {
   return counters;
 }
 
+std::vector<std::string> LedgerFile::adjustment_ids() {
+  std::vector<std::string> ids;
+  Statement row{database_, "SELECT id FROM adjustment_ids"};
+  while (row.step()) ids.emplace_back(row.text());
+  return ids;
+}
+
 void LedgerFile::write(const Batch::CounterRow& row, Time now) {
   const Counter& counter = row.counter;
   if (row.recovered > 0) {
@@ -154,6 +147,7 @@ void LedgerFile::commit(const Batch& batch) {
   Transaction transaction{database_, Database::Access::write};
   for (const Batch::CounterRow& row : batch.counters) write(row, batch.time);
   for (const auto& [key, response] : batch.responses) write(key, response);
+  for (const std::string& id : batch.adjustment_ids) add_adjustment_id_.run(id);
   if (batch.prune) {
     prune_.run(stored_time(batch.time));
     prune_responses_.run(stored_time(batch.time - response_lifetime));

@@ -19,6 +19,7 @@ class LedgerFile {
   // Ledger time at the last commit.
   Time time();
   std::vector<StoredCounter> counters();
+  std::vector<std::string> adjustment_ids();
   // Writes all of the batch or none of it.
   void commit(const Batch& batch);
 
@@ -44,6 +45,7 @@ class LedgerFile {
   Statement save_counter_;
   Statement delete_counter_;
   Statement add_adjustment_;
+  Statement add_adjustment_id_;
   Statement prune_;
   Statement save_response_;
   Statement delete_response_;

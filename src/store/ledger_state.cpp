@@ -1,5 +1,6 @@
 #include "store/ledger_state.hpp"
 
+#include <limits>
 #include <map>
 
 #include "store/write_ahead.hpp"
@@ -104,6 +105,27 @@ void LedgerState::release(HoldId id, Time now) {
   resolve_decisions(now);
 }
 
+bool LedgerState::adjust(const Adjustment& adjustment, Time now) {
+  if (!adjustment_ids_.insert(adjustment.id).second) return false;
+  unsaved_adjustments_.push_back(adjustment.id);
+  Entries changed;
+  for (Entry* entry : book_.find(adjustment.claims, now)) {
+    Counter& counter = entry->counter;
+    const Time time = adjustment.record.time;
+    if (counter.limit().shape != Shape::window || time < counter.window().start ||
+        time >= counter.window().end)
+      continue;
+    counter.charge(std::max(adjustment.used[counter.limit().meter], -counter.used()));
+    changed.push_back(entry);
+  }
+  // An empty hold is how the book learns that they have changed.
+  constexpr HoldId no_request{std::numeric_limits<std::uint64_t>::max()};
+  book_.hold(no_request, changed, {});
+  book_.settle(no_request, {}, now);
+  records_.add(UsageRecord{adjustment.record});
+  return true;
+}
+
 void LedgerState::observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now) {
   scheduler_.observe(pool, replica, report, now, decisions_);
   resolve_decisions(now);
@@ -131,7 +153,8 @@ void LedgerState::gather_unsaved(Flush kind, Time now) {
 
 void LedgerState::begin_flush(Flush kind, Batch& batch, Time now) {
   batch.time = now;
-  batch.sync = kind == Flush::last;
+  batch.adjustment_ids = unsaved_adjustments_;
+  batch.sync = kind == Flush::last || !batch.adjustment_ids.empty();
   batch.prune = kind == Flush::last || failed_ || now >= next_prune_;
   if (batch.prune) next_prune_ = now + prune_interval;
 
@@ -164,6 +187,8 @@ void LedgerState::end_flush(const Batch& batch, bool committed, Time now) {
     --unsaved_[index]->pins;
   }
   unsaved_.clear();
+  unsaved_adjustments_.erase(unsaved_adjustments_.begin(),
+                             unsaved_adjustments_.begin() + std::ssize(batch.adjustment_ids));
   records_in_batch_ = 0;
   failed_ = false;
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -38,6 +39,7 @@ class LedgerState {
   explicit LedgerState(std::size_t max_unwritten = default_max_unwritten) : max_unwritten_{max_unwritten} {}
 
   void restore(const StoredCounter& stored) { book_.restore(stored.owner, stored.counter); }
+  void restore_adjustment(std::string id) { adjustment_ids_.insert(std::move(id)); }
 
   std::optional<Verdict> check_credit(const Claims& claims, Time now);
   // Moves from `later` only if it returns empty.
@@ -49,6 +51,8 @@ class LedgerState {
   void record(UsageRecord&& record, Time now) {
     records_.add_or_fold(std::move(record), now, is_backlogged());
   }
+  // True if it was made now, and false if before. Either way it is safe only after the next flush.
+  bool adjust(const Adjustment& adjustment, Time now);
   void observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now);
 
   std::optional<Time> next_wake() const { return scheduler_.next_wake(); }
@@ -107,6 +111,8 @@ class LedgerState {
   std::vector<HoldId> for_next_flush_;
   std::vector<HoldId> for_this_flush_;
   std::vector<Entry*> unsaved_;  // Those of the batch, in its order. Pinned until it is committed.
+  std::set<std::string> adjustment_ids_;
+  std::vector<std::string> unsaved_adjustments_;
   RecordQueue records_;
   std::size_t records_in_batch_ = 0;
   std::size_t max_unwritten_;

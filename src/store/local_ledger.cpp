@@ -47,7 +47,8 @@ class LocalLedger::Turn {
   ~Turn() {
     LedgerState& state = ledger_.state_;
     if (const bool healthy = state.healthy(); healthy != ledger_.healthy_) ledger_.healthy_ = healthy;
-    const bool has_work = state.wants_flush() || !ledger_.questions_.empty();
+    const bool has_work =
+        state.wants_flush() || !ledger_.questions_.empty() || !ledger_.awaiting_flush_.empty();
     const bool call_writer = has_work && !std::exchange(ledger_.writer_called_, true);
     const Time next_wake = state.next_wake().value_or(never);
     const bool call_waker = next_wake < ledger_.wake_at_;
@@ -107,6 +108,7 @@ LocalLedger::LocalLedger(const std::filesystem::path& data_dir, Clock clock)
   file_->commit(recovery);
   log_recovery(recovery);
   for (const StoredCounter& counter : counters) state_.restore(counter);
+  for (std::string& id : file_->adjustment_ids()) state_.restore_adjustment(std::move(id));
   writer_ = std::thread{[this] { write_until_stopped(); }};
   waker_ = std::thread{[this] { wake_until_stopped(); }};
 }
@@ -144,9 +146,11 @@ void LocalLedger::write_until_stopped() {
 
 bool LocalLedger::flush(Flush kind) {
   std::vector<std::shared_ptr<Question>> questions;
+  std::vector<Later<bool>> awaiting;
   {
     const Turn turn{*this};
     questions.swap(questions_);
+    awaiting.swap(awaiting_flush_);
     for (const auto& question : questions) state_.add_holds_to(question->tally);
     state_.begin_flush(kind == Flush::urgent && !questions.empty() ? Flush::regular : kind, batch_,
                        turn.now());
@@ -164,6 +168,7 @@ bool LocalLedger::flush(Flush kind) {
   }
   if (committed) batch_.records.clear();
   for (const auto& question : questions) question->show(batch_.records);
+  for (Later<bool>& later : awaiting) later(committed);
   return committed;
 }
 
@@ -262,8 +267,15 @@ void LocalLedger::record(UsageRecord record) {
   state_.record(std::move(record), turn.now());
 }
 
-void LocalLedger::adjust(const Adjustment& /*adjustment*/, Later<Adjusted> later) {
-  later(Adjusted::store_unavailable);  // UNBUILT
+void LocalLedger::adjust(const Adjustment& adjustment, Later<Adjusted> later) {
+  if (const Turn turn{*this}; state_.healthy()) {
+    const Adjusted when = state_.adjust(adjustment, turn.now()) ? Adjusted::now : Adjusted::before;
+    awaiting_flush_.emplace_back([when, kept = std::move(later)](bool committed) mutable {
+      kept(committed ? when : Adjusted::store_unavailable);
+    });
+    return;
+  }
+  later(Adjusted::store_unavailable);
 }
 
 void LocalLedger::peek(const Claims& claims, Later<std::optional<std::vector<CounterView>>> later) {

@@ -79,6 +79,7 @@ class LocalLedger final : public Ledger {
   LedgerTime time_;
   LedgerState state_;
   std::vector<std::shared_ptr<Question>> questions_;
+  std::vector<Later<bool>> awaiting_flush_;
   std::optional<Instant> flushing_since_;
   Time wake_at_ = never;
   bool writer_called_ = false;

@@ -1,8 +1,15 @@
 #include "store/schema.hpp"
 
 #include <array>
+#include <cerrno>
+#include <stdexcept>
+#include <system_error>
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <unistd.h>
+
+#include "core/units.hpp"
 
 namespace tokenweir {
 namespace {
@@ -82,12 +89,56 @@ CREATE TABLE responses (
 CREATE INDEX responses_by_time ON responses (time_us);
 )sql";
 
+constexpr std::string_view retries_tools_and_tasks = R"sql(
+ALTER TABLE usage ADD COLUMN retry INTEGER;
+ALTER TABLE usage ADD COLUMN client_retries INTEGER;
+ALTER TABLE usage ADD COLUMN fallback_from TEXT;
+ALTER TABLE usage ADD COLUMN tool TEXT;
+ALTER TABLE usage ADD COLUMN task TEXT;
+ALTER TABLE usage ADD COLUMN parent_id TEXT;
+ALTER TABLE usage ADD COLUMN tool_calls INTEGER;
+ALTER TABLE usage ADD COLUMN tool_units INTEGER;
+ALTER TABLE usage ADD COLUMN reuse TEXT;
+ALTER TABLE usage ADD COLUMN saved_nano_usd INTEGER;
+
+-- Operators' adjustments that have been made, so that none is made twice.
+CREATE TABLE adjustment_ids (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+)sql";
+
+constexpr std::string_view first_journal = R"sql(
+CREATE TABLE journal (
+  number INTEGER PRIMARY KEY,
+  time_us INTEGER NOT NULL,
+  actor TEXT NOT NULL, action TEXT NOT NULL, tenant TEXT NOT NULL,
+  details TEXT NOT NULL  -- A JSON object.
+) STRICT;
+)sql";
+
+constexpr std::string_view first_shelf = R"sql(
+CREATE TABLE shelf (last_version INTEGER NOT NULL) STRICT;
+INSERT INTO shelf VALUES (0);
+
+CREATE TABLE items (
+  version INTEGER PRIMARY KEY,
+  rack TEXT NOT NULL, tenant TEXT NOT NULL, name BLOB NOT NULL,
+  size INTEGER NOT NULL,  -- What it counts as in its rack.
+  expires_us INTEGER NOT NULL
+) STRICT;
+
+-- Apart from the items, which a start reads in full.
+CREATE TABLE contents (version INTEGER PRIMARY KEY, value BLOB NOT NULL) STRICT;
+)sql";
+
 // A released migration never changes: add another.
-constexpr std::array all_migrations{first_tables};
+constexpr std::array all_migrations{first_tables, retries_tools_and_tasks};
+constexpr std::array all_journal_migrations{first_journal};
+constexpr std::array all_shelf_migrations{first_shelf};
 
 }  // namespace
 
 Migrations migrations() { return all_migrations; }
+Migrations journal_migrations() { return all_journal_migrations; }
+Migrations shelf_migrations() { return all_shelf_migrations; }
 
 std::size_t schema_version(Database& database, Migrations known) {
   const std::int64_t owner = database.number("PRAGMA application_id");
@@ -114,6 +165,21 @@ void migrate(Database& database, Migrations known) {
         fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}", application_id, version + 1));
     transaction.commit();
   }
+}
+
+Database open_migrated(const std::filesystem::path& file, Migrations known) {
+  // Made here, so that it is private even in a folder that is not.
+  if (const int made = ::open(file.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600); made >= 0) {
+    ::close(made);
+  } else if (const int error = errno; error != EEXIST) {
+    throw std::runtime_error{fmt::format("cannot use the data folder {}: {}", file.parent_path().string(),
+                                         std::generic_category().message(error))};
+  }
+  Database database{file, Database::Access::write};
+  migrate(database, known);
+  // Gives the space back after a long read has made the log grow.
+  database.execute(fmt::format("PRAGMA journal_size_limit = {}", mebibytes(16).n));
+  return database;
 }
 
 }  // namespace tokenweir

@@ -22,6 +22,8 @@ constexpr Time time_from_stored(std::int64_t microseconds) { return Time{Duratio
 
 // In order. A file's version is the number of them that it has had.
 Migrations migrations();
+Migrations journal_migrations();
+Migrations shelf_migrations();
 
 // Zero for an empty file. Throws for another program's file, or one that is newer than `known`.
 std::size_t schema_version(Database& database, Migrations known = migrations());
@@ -29,5 +31,8 @@ std::size_t schema_version(Database& database, Migrations known = migrations());
 // Runs each migration that the file has not had in a transaction of its own. A file that `schema_version`
 // refuses is left untouched.
 void migrate(Database& database, Migrations known = migrations());
+
+// Opens a file for writing and migrates it. One that is missing is made, readable only by its owner.
+Database open_migrated(const std::filesystem::path& file, Migrations known);
 
 }  // namespace tokenweir

@@ -1,0 +1,96 @@
+// What is on the local shelf, and the values that were used last. Pure; the caller serialises access.
+#pragma once
+
+#include <list>
+#include <map>
+#include <memory>
+#include <utility>
+#include <vector>
+
+#include "core/string_map.hpp"
+#include "store/shelf.hpp"
+
+namespace tokenweir {
+
+inline constexpr std::size_t longest_shelf_name = 512;
+
+// What a value counts as in its rack.
+constexpr Bytes shelf_size(std::string_view name, std::size_t value_size) {
+  constexpr std::size_t overhead = 128;
+  return Bytes{static_cast<std::int64_t>(name.size() + value_size + overhead)};
+}
+
+using ShelfValue = std::shared_ptr<const std::string>;
+
+// A value's particulars. Without `value`, it is only in the file.
+struct ShelfItem {
+  ShelfKey key;
+  std::int64_t version = 0;  // No two items of a shelf have the same.
+  Time expires;
+  Bytes size;
+  ShelfValue value;
+};
+
+class ShelfIndex {
+ public:
+  // The order in which items expire.
+  using Place = std::pair<Time, std::int64_t>;
+
+  // It keeps up to `front_size` of values. Others are found for as long as anyone else keeps them.
+  explicit ShelfIndex(Bytes front_size) : front_size_{front_size} {}
+
+  std::optional<ShelfItem> find(const ShelfKey& key, Time now);
+  // False if `size` can't be had in place of the key's own value. It removes nothing live in that case.
+  bool make_room(const ShelfKey& key, Bytes size, const ShelfRoom& room, Time now);
+  void insert(const ShelfItem& item);
+  // Keeps a value that was read from the file, unless its key has had another since.
+  void warm(const ShelfItem& item);
+  void erase(const ShelfKey& key);
+  void erase_expired(Time now, std::size_t most);
+  // Those that come after `after`, in order.
+  std::vector<ShelfItem> list(const std::string& rack, const std::optional<std::string>& tenant, Place after,
+                              std::size_t most);
+
+  // The versions that were erased or replaced since the last call.
+  std::vector<std::int64_t> take_removed() { return std::exchange(removed_, {}); }
+
+ private:
+  struct Slot;
+  struct Bay;
+  using Front = std::list<std::pair<Slot*, ShelfValue>>;
+
+  struct Slot {
+    const std::string* name = nullptr;
+    Bay* bay = nullptr;
+    Place place;
+    Bytes size;
+    std::weak_ptr<const std::string> value;
+    std::optional<Front::iterator> in_front;
+  };
+  struct Stock {
+    std::map<Place, Slot*> order;
+    Bytes size;
+  };
+  // One tenant's part of a rack.
+  struct Bay : Stock {
+    const std::string* tenant = nullptr;
+    StableStringMap<Slot> slots;
+  };
+  struct Rack : Stock {
+    StableStringMap<Bay> bays;
+  };
+
+  Stock* stock_of(const std::string& rack, const std::optional<std::string>& tenant);
+  Slot* slot_of(const ShelfKey& key);
+  void remove(Rack& rack, Slot& slot);
+  void bring_to_front(Slot& slot, const ShelfValue& value);
+  void drop_from_front(Slot& slot);
+
+  StableStringMap<Rack> racks_;
+  Front front_;  // The most recently used first.
+  Bytes in_front_;
+  Bytes front_size_;
+  std::vector<std::int64_t> removed_;
+};
+
+}  // namespace tokenweir
