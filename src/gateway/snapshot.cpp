@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "config/settings/mcp.hpp"
 #include "gateway/tokenizers.hpp"
 #include "net/proxy.hpp"
 
@@ -28,11 +29,16 @@ Snapshot::Snapshot(std::shared_ptr<const Policy> policy) : policy_{std::move(pol
     server_options_.tls = net::TlsContext::for_server(tls->cert, tls->key);
 
   std::map<std::filesystem::path, std::shared_ptr<const net::TlsContext>> by_ca_file;
+  const auto trusting = [&](const std::filesystem::path& ca_file) {
+    auto& context = by_ca_file[ca_file];
+    if (!context) context = net::TlsContext::for_client(ca_file);
+    return context;
+  };
   for (const Upstream& upstream : policy_->upstreams) {
-    if (!uses_tls(upstream)) continue;
-    auto& context = by_ca_file[upstream.ca_file];
-    if (!context) context = net::TlsContext::for_client(upstream.ca_file);
-    upstream_tls_[&upstream] = context;
+    if (uses_tls(upstream)) upstream_tls_[&upstream] = trusting(upstream.ca_file);
+  }
+  for (const McpServer& server : policy_->mcp->servers) {
+    if (server.url.tls) mcp_tls_[server.name] = trusting(server.ca_file);
   }
 
   net::check_proxy_settings();
@@ -45,6 +51,11 @@ Snapshot::Snapshot(std::shared_ptr<const Policy> policy) : policy_{std::move(pol
 std::shared_ptr<const net::TlsContext> Snapshot::tls_for(const Upstream& upstream) const {
   const auto found = upstream_tls_.find(&upstream);
   return found == upstream_tls_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<const net::TlsContext> Snapshot::tls_for(const McpServer& server) const {
+  const auto found = mcp_tls_.find(server.name);
+  return found == mcp_tls_.end() ? nullptr : found->second;
 }
 
 Counting Snapshot::counting_for(const Model& model) const {

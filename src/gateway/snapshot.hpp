@@ -11,6 +11,8 @@
 
 namespace tokenweir {
 
+struct McpServer;
+
 class Snapshot {
  public:
   // Throws std::runtime_error if a certificate, a key or a tokenizer can't be used. It may fetch a tokenizer.
@@ -20,13 +22,15 @@ class Snapshot {
   const net::ServerOptions& server_options() const { return server_options_; }
   // Null if all of the upstream's URLs are plain HTTP.
   std::shared_ptr<const net::TlsContext> tls_for(const Upstream& upstream) const;
+  std::shared_ptr<const net::TlsContext> tls_for(const McpServer& server) const;
   Counting counting_for(const Model& model) const;
 
  private:
   std::shared_ptr<const Policy> policy_;
   net::ServerOptions server_options_;
   absl::flat_hash_map<const Upstream*, std::shared_ptr<const net::TlsContext>> upstream_tls_;
-  StringMap<std::shared_ptr<const Tokenizer>> tokenizers_;  // By Model::tokenizer.
+  StringMap<std::shared_ptr<const net::TlsContext>> mcp_tls_;  // By the server's name.
+  StringMap<std::shared_ptr<const Tokenizer>> tokenizers_;     // By Model::tokenizer.
 };
 
 }  // namespace tokenweir
