@@ -6,9 +6,55 @@ namespace tokenweir::admit {
 
 namespace {
 
+// A cached prefix draws a request only to a replica below this multiple of the mean load.
+constexpr double load_bound = 1.25;
+// With fewer requests than this a replica is as good as idle, however idle the others are.
+constexpr std::int64_t few_requests = 2;
+
 bool is_avoided(const Need& need, std::size_t replica) {
   return need.choices != nullptr && replica < need.choices->avoided.size() && need.choices->avoided[replica];
 }
+
+// How much each replica's cache counts for one request.
+class Attraction {
+ public:
+  Attraction(const Lineup& lineup, const Need& need) : lineup_{lineup} {
+    if (need.choices == nullptr || need.choices->affinity.size() != lineup.replicas.size()) return;
+    affinity_ = need.choices->affinity;
+    all_sized_ = std::ranges::all_of(lineup.replicas, [](const auto& each) {
+      return each->capacity().slots || each->capacity().kv_tokens;
+    });
+    double load = 0;
+    double running = 0;
+    double usable = 0;
+    for (std::size_t index = 0; index < lineup.replicas.size(); ++index) {
+      if (!lineup.may_run(need, index)) continue;
+      load += load_of(*lineup.replicas[index]);
+      running += static_cast<double>(lineup.replicas[index]->running());
+      ++usable;
+    }
+    // The mean includes the newcomer, taken to be of the usual size.
+    if (running > 0) bound_ = load_bound * load * (running + 1) / running / usable;
+  }
+
+  bool applies() const { return !affinity_.empty(); }
+
+  std::int64_t of(std::size_t index) const {
+    const Replica& replica = *lineup_.replicas[index];
+    return applies() && (replica.running() < few_requests || load_of(replica) < bound_) ? affinity_[index]
+                                                                                        : 0;
+  }
+
+ private:
+  double load_of(const Replica& replica) const {
+    return all_sized_ ? replica.load() : static_cast<double>(replica.running());
+  }
+
+  const Lineup& lineup_;
+  std::span<const std::int64_t> affinity_;
+  bool all_sized_ = false;
+  double bound_ = 0;
+};
 
 }  // namespace
 
@@ -20,8 +66,15 @@ bool Lineup::can_ever_hold(const Need& need) const {
   return std::ranges::any_of(replicas, [&](const auto& each) { return each->can_ever_hold(need); });
 }
 
+bool Lineup::may_run(const Need& need, std::size_t replica) const {
+  return !is_avoided(need, replica) && replicas[replica]->can_ever_hold(need);
+}
+
 bool Lineup::needs_headroom_kv(const Need& need) const {
-  return std::ranges::all_of(replicas, [&](const auto& each) { return each->needs_headroom_kv(need); });
+  for (std::size_t index = 0; index < replicas.size(); ++index) {
+    if (may_run(need, index) && !replicas[index]->needs_headroom_kv(need)) return false;
+  }
+  return true;
 }
 
 std::int64_t Lineup::running() const {
@@ -33,15 +86,18 @@ std::int64_t Lineup::running() const {
 std::variant<Placement, Scarcity> Lineup::place(const Need& need, Rivals rivals,
                                                 std::span<const Replica* const> promised, Time now) const {
   rivals.short_lane_is_busy |= now < pool->short_lane_busy_until;
+  const Attraction attraction{*this, need};
   const auto cost = [&](const Placement& placement) {
     const Replica& replica = *replicas[placement.replica];
-    return std::tuple{placement.seat.on_headroom, replica.load(), replica.running()};
+    // Idle replicas take new prefixes in turn, so that all their caches are used.
+    return std::tuple{placement.seat.on_headroom, -attraction.of(placement.replica), replica.load(),
+                      replica.running(), attraction.applies() ? replica.last_ended() : Time{}};
   };
   std::optional<Placement> best;
   Scarcity lacking = Scarcity::kv;
   for (std::size_t index = 0; index < replicas.size(); ++index) {
     const Replica& replica = *replicas[index];
-    if (!replica.can_ever_hold(need) || is_avoided(need, index)) continue;
+    if (!may_run(need, index)) continue;
     rivals.promised_to_long = std::ranges::find(promised, &replica) != promised.end();
     const auto offer = replica.offer(need, rivals, now);
     if (const Seat* seat = std::get_if<Seat>(&offer)) {
@@ -57,10 +113,10 @@ std::variant<Placement, Scarcity> Lineup::place(const Need& need, Rivals rivals,
 
 const Replica* Lineup::owing_long(const Need& need) const {
   const Replica* best = nullptr;
-  for (const auto& replica : replicas) {
-    if (!replica->is_long(need.input) || !replica->can_ever_hold(need) || !replica->is_below_share(true))
-      continue;
-    if (best == nullptr || replica->load() < best->load()) best = replica.get();
+  for (std::size_t index = 0; index < replicas.size(); ++index) {
+    const Replica& replica = *replicas[index];
+    if (!may_run(need, index) || !replica.is_long(need.input) || !replica.is_below_share(true)) continue;
+    if (best == nullptr || replica.load() < best->load()) best = &replica;
   }
   return best;
 }

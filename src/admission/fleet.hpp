@@ -41,11 +41,14 @@ struct Lineup {
   std::vector<std::shared_ptr<Replica>> replicas;
 
   bool is_long(Tokens input) const;
+  // Avoided replicas count here: a request that only they can hold is early, not too large.
   bool can_ever_hold(const Need& need) const;
+  bool may_run(const Need& need, std::size_t replica) const;
   bool needs_headroom_kv(const Need& need) const;
   std::int64_t running() const;
 
-  // The least loaded replica that has a seat. Those in `promised` are kept for a long request.
+  // Of the replicas that have a seat, the one with the most of the prefix cached, unless it is well above the
+  // mean load; else the least loaded. Those in `promised` are kept for a long request.
   std::variant<Placement, Scarcity> place(const Need& need, Rivals rivals,
                                           std::span<const Replica* const> promised, Time now) const;
   // Where a long request is owed its lane's share; null if the lane has it everywhere.

@@ -104,6 +104,7 @@ void Replica::grow(Seat& seat, Tokens kv) {
 void Replica::give_back(Seat& seat, Time now) {
   count(seat, -1);
   if (seat.on_headroom) std::erase(on_headroom_, &seat);
+  last_ended_ = now;
   if (seat.is_long) last_long_ended_ = now;
 }
 

@@ -48,6 +48,7 @@ class Replica {
   std::int64_t headroom_slots() const { return capacity_.slots ? headroom_of(*capacity_.slots) : 0; }
   // The fuller of slots and KV, from 0 to about 1.
   double load() const;
+  Time last_ended() const { return last_ended_; }
 
   bool is_long(Tokens input) const { return capacity_.long_context && input > capacity_.long_context->above; }
   bool is_below_share(bool long_lane) const;
@@ -92,6 +93,7 @@ class Replica {
   Load headroom_;
   Tokens giant_kv_;
   std::vector<Seat*> on_headroom_;
+  Time last_ended_;
   Time last_long_ended_;
 };
 
