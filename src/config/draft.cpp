@@ -41,7 +41,7 @@ const Upstream* read_upstream_name(const Field& field, const Policy& policy) {
 bool check_pattern(const Field& field, std::string_view pattern) {
   const std::size_t star = pattern.find('*');
   if (star == std::string_view::npos || star + 1 == pattern.size()) return true;
-  field.error("a * may stand only at the end of a model's name");
+  field.error("a * may stand only at the end of a name");
   return false;
 }
 

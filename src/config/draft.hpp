@@ -20,11 +20,21 @@ struct Draft {
     Field field;
   };
 
+  // One of a model's upstreams, with the model's own settings where it has none.
+  struct Failover {
+    const Upstream* upstream = nullptr;
+    std::string upstream_model;
+    PriceSheet prices;
+    Field field;
+  };
+
   // The settings of a model whose defaults depend on the name that it is called by.
   struct WrittenModel {
     std::optional<std::string> tokenizer;
     std::optional<bool> reasoning;
     PriceSheet prices;  // Empty if it has none.
+    std::vector<Failover> failover;
+    Field fallback;
   };
 
   Policy& policy;
@@ -45,6 +55,11 @@ struct Draft {
 
 // In this order; each takes the file's top-level map.
 void read_server(const Field& root, Draft& draft);
+void read_store(const Field& root, Policy& policy);
+// Idempotency, the caches' room, abuse detection, alerts and tracing.
+void read_services(const Field& root, Policy& policy);
+void read_jwt(const Field& root, Policy& policy);
+void read_mcp(const Field& root, Draft& draft);
 void read_upstreams(const Field& root, Draft& draft);
 void read_models(const Field& root, Draft& draft);
 void resolve_models(const Field& root, Draft& draft);
@@ -53,7 +68,10 @@ void read_hosted_tools(const Field& root, Draft& draft);
 void read_tenants(const Field& root, Draft& draft);
 // Finds unpriced models under a spend cap, and legal requests that can never run.
 void review(const Draft& draft, Report& report);
+// Finds failovers and fallbacks that can't do their job.
+void review_stand_ins(const Draft& draft, Report& report);
 
+Endpoint read_admin_listener(const Field& root);
 // Reports a required map that names nothing.
 std::vector<Field> required_entries(const Field& root, std::string_view key);
 // Null, with an error, if there is no such upstream.

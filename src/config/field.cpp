@@ -72,6 +72,14 @@ void Field::reject(std::string_view cause) const {
   if (*this) error(fmt::format("\"{}\" {}", printable(node_->text), cause));
 }
 
+void Field::check_exact(std::int64_t amount) const {
+  // Redis scripts count in doubles, which are exact up to 2^53.
+  constexpr std::int64_t largest_shared_amount = 9'000'000'000'000'000;
+  if (*this && source_->has_shared_store && amount > largest_shared_amount) {
+    error("is more than a shared store counts exactly: 9e15, or $9,000,000");
+  }
+}
+
 Field Field::child(const Node::Child& entry) const {
   return {*source_, *entry.value, {entry.key->line, path_to(place_.path, entry.key->text)}, entry.key->text};
 }
@@ -95,8 +103,9 @@ void Field::report_unknown(Section section, const Node::Child& entry) const {
   }
   constexpr std::size_t longest_plain_key = 32;
   const bool looks_secret = entry.value->kind == Node::Kind::null || key.size() > longest_plain_key;
-  const bool near_secrets =
-      section == Section::key || section == Section::admin || section == Section::upstream;
+  constexpr std::array with_secrets{Section::key,        Section::admin,  Section::upstream, Section::store,
+                                    Section::mcp_server, Section::alerts, Section::tracing};
+  const bool near_secrets = std::ranges::count(with_secrets, section) > 0;
   if (looks_secret && near_secrets && !likely_meant(key, keys_in(section))) {
     return report("?",
                   "unknown key, not shown in case it is a secret; a value needs a key before it, and "
@@ -174,6 +183,15 @@ std::optional<std::string> Field::name() const {
   if (!fault) return name;
   error(std::move(*fault));
   return std::nullopt;
+}
+
+std::vector<std::string> Field::names() const {
+  std::vector<std::string> names;
+  for (const Field& item : items()) {
+    auto name = item.name();
+    if (name && std::ranges::count(names, *name) == 0) names.push_back(std::move(*name));
+  }
+  return names;
 }
 
 std::optional<std::string> Field::secret() const {

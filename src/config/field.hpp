@@ -21,6 +21,7 @@ struct Source {
   const Environment& environment;
   std::filesystem::path folder;  // Absolute.
   bool check_files = false;      // Whether files that it names must exist.
+  bool has_shared_store = false;
   // An alias has one node read many times; what is wrong with it is said once.
   absl::flat_hash_map<const Node*, std::vector<std::string>> said;
 };
@@ -42,6 +43,8 @@ class Field {
   void warn(std::string message) const;
   // An error that starts with the value as it is written, before variables are expanded. Not for secrets.
   void reject(std::string_view cause) const;
+  // Reports a limit's amount that the store could not count to the last unit.
+  void check_exact(std::int64_t amount) const;
 
   // Reports the keys that `section` does not have, and gives the map; one with no value is an empty map.
   Field as(Section section) const;
@@ -55,7 +58,10 @@ class Field {
   // With variables expanded; never empty.
   std::optional<std::string> text() const;
   bool is_word(std::string_view word) const;
+  // For a map that `off` may stand in place of.
+  bool is_off() const { return is_word("off") || is_word("false"); }
   std::optional<std::string> name() const;
+  std::vector<std::string> names() const;
   // Fit to be sent in a header.
   std::optional<std::string> secret() const;
   // Absolute.

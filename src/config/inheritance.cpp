@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "config/settings/mcp.hpp"
 #include "core/text.hpp"
 
 namespace tokenweir::config {
@@ -25,22 +26,41 @@ void check_model_exists(const Field& field, std::string_view pattern, const Poli
   field.error("matches no model; " + suggestion(pattern, names));
 }
 
-void narrow_models(const Field& field, Key& key, Policy& policy) {
+// Only a warning, as a tool is often taken off its server before it is taken off every list.
+void check_tool_exists(const Field& field, std::string_view pattern, const Policy& policy) {
+  if (!check_pattern(field, pattern)) return;
+  std::vector<std::string_view> names;
+  for (const McpServer& server : policy.mcp->servers) {
+    for (const Tool& tool : server.tools) {
+      if (matches_pattern(pattern, tool.full_name)) return;
+      names.emplace_back(tool.full_name);
+    }
+  }
+  field.warn("matches no server/tool of mcp_servers; " + suggestion(pattern, names));
+}
+
+struct ListKind {
+  std::string_view what;
+  void (*check_exists)(const Field&, std::string_view, const Policy&);
+};
+
+void narrow(const Field& field, const ListKind& kind, decltype(Key::allow_lists)& lists, Policy& policy) {
   if (!field) return;
   AllowList& list = policy.allow_lists.emplace_back();
   for (const Field& item : field.items()) {
     const auto pattern = item.name();
     if (!pattern) continue;
-    check_model_exists(item, *pattern, policy);
+    kind.check_exists(item, *pattern, policy);
     const auto allows_some = [&](const AllowList* above) {
       return std::ranges::any_of(*above, [&](const std::string& other) { return overlap(other, *pattern); });
     };
-    if (!std::ranges::all_of(key.allow_lists, allows_some)) {
-      item.warn("stays barred: a project or key can only narrow the models that are allowed above it");
+    if (!std::ranges::all_of(lists, allows_some)) {
+      item.warn("stays barred: a project or key can only narrow the " + std::string{kind.what} +
+                " that are allowed above it");
     }
     list.push_back(*pattern);
   }
-  key.allow_lists.push_back(&list);
+  lists.push_back(&list);
 }
 
 std::vector<const HostedTool*> read_tool_list(const Field& field, const Policy& policy,
@@ -81,7 +101,13 @@ void KeyTerms::read(const Field& map, Policy& policy, Lists lists) {
   constexpr std::int64_t most_choices = 100'000;
   constexpr std::int64_t deepest_queue = 100'000'000;
   if (lists == Lists::replace && map["models"]) key.allow_lists.clear();
-  narrow_models(map["models"], key, policy);
+  narrow(map["models"], {"models", check_model_exists}, key.allow_lists, policy);
+  if (const Field tools = map["tools"]) {
+    static const AllowList no_tools;
+    if (lists == Lists::replace) key.tool_lists.clear();
+    if (lists == Lists::narrow && key.tool_lists.empty()) key.tool_lists.push_back(&no_tools);
+    narrow(tools, {"tools", check_tool_exists}, key.tool_lists, policy);
+  }
   if (const Field tools = map["hosted_tools"]) {
     key.rules.hosted_tools = read_tool_list(tools, policy, lists == Lists::narrow ? &key.rules : nullptr);
   }
@@ -97,6 +123,9 @@ void KeyTerms::read(const Field& map, Policy& policy, Lists lists) {
   assign(key.queue.wait, queue["wait"].parse(parse_duration));
   assign(mode, read_mode(map["mode"]));
   per_key = read_limits(map["per_key"], std::move(per_key));
+  read_retries(map, *this);
+  read_caches(map["cache"], *this, policy);
+  read_per_task(map["per_task"], *this);
 }
 
 void TenantTerms::read(const Field& map, Policy& policy) {

@@ -12,15 +12,21 @@ namespace tokenweir::config {
 
 // What a key takes from above.
 struct KeyTerms {
-  Key key;  // Only its rules, queue, tranche and allow-lists.
+  Key key;  // Only what passes down.
   Mode mode = Mode::enforce;
   LimitRules per_key;
+  LimitRules per_task;
 
   // What an allow-list in `map` does to the one from above.
   enum class Lists { narrow, replace };
 
   void read(const Field& map, Policy& policy, Lists lists = Lists::narrow);
 };
+
+// Each lays one map over what `terms` has from above.
+void read_retries(const Field& map, KeyTerms& terms);
+void read_caches(const Field& field, KeyTerms& terms, const Policy& policy);
+void read_per_task(const Field& field, KeyTerms& terms);
 
 // What a tenant takes from its tier.
 struct TenantTerms {

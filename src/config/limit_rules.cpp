@@ -84,6 +84,7 @@ void lay_over(LimitRules& rules, const Field& field, Meter meter) {
     std::erase_if(rules, [&](const LimitRule& other) {
       return other.limit.meter == meter && (other.limit.period == period || period == Period::none);
     });
+    item.check_exact(std::max(rule->limit.amount, rule->limit.capacity));
     own.push_back(*rule);
   }
   for (LimitRule& rule : own) {
@@ -100,6 +101,26 @@ std::optional<Mode> read_mode(const Field& field) {
 
 std::optional<LimitRule> read_limit(const Field& field, Meter meter, Section section) {
   return field.is(Node::Kind::map) ? read_long_form(field.as(section), meter) : read_short_form(field, meter);
+}
+
+void read_totals(const Field& map, LimitRules& rules) {
+  for (const Setting& setting : schema_of(Section::limits).settings) {
+    const Field field = map[setting.key];
+    const auto text = field.text();
+    if (!text) continue;
+    const Meter meter = *meter_named(setting.key);
+    std::erase_if(rules, [&](const LimitRule& other) { return other.limit.meter == meter; });
+    if (field.is_word("unlimited")) continue;
+    if (text->find('/') != std::string::npos) {
+      field.reject("has a period, but this is a total for a task's whole life");
+    } else if (const auto amount = field.accept(parse_amount(meter, *text))) {
+      const Limit limit = meter == Meter::concurrency
+                              ? Limit{meter, Shape::gauge, Period::none, *amount, *amount}
+                              : Limit{meter, Shape::window, Period::total, *amount, *amount};
+      rules.push_back({.limit = limit, .place = std::make_shared<Place>(field.place())});
+      field.check_exact(*amount);
+    }
+  }
 }
 
 LimitRules read_limits(const Field& field, LimitRules inherited) {

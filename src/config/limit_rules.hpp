@@ -27,5 +27,7 @@ std::optional<LimitRule> read_limit(const Field& field, Meter meter, Section sec
 // Lays a map of meters over `inherited`: each replaces the one with its meter and period. No rule of the
 // result is `unlimited`.
 LimitRules read_limits(const Field& field, LimitRules inherited = {});
+// Likewise for the meters of `per_task`, which have no period.
+void read_totals(const Field& map, LimitRules& rules);
 
 }  // namespace tokenweir::config

@@ -4,11 +4,8 @@
 #include <stdexcept>
 #include <system_error>
 
+#include "config/admin_access.hpp"
 #include "config/draft.hpp"
-#include "config/settings/mcp.hpp"
-#include "config/settings/reuse.hpp"
-#include "config/settings/store.hpp"
-#include "config/settings/watch.hpp"
 
 namespace tokenweir {
 namespace {
@@ -28,12 +25,13 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   const Field root = Field{source, *tree.root, {tree.root->line}}.as(Section::root);
   auto policy = std::make_shared<Policy>();
   policy->server.data_dir = (source.folder / "tokenweir-data").lexically_normal();
-  policy->records = std::make_shared<RecordSettings>();
-  policy->mcp = std::make_shared<McpSettings>();
-  policy->reuse = std::make_shared<ReuseSettings>();
-  policy->watch = std::make_shared<WatchSettings>();
   Draft draft{.policy = *policy, .reads_files = check_files};
+  source.has_shared_store = static_cast<bool>(root["store"]);
   read_server(root, draft);
+  read_store(root, *policy);
+  read_services(root, *policy);
+  read_jwt(root, *policy);
+  read_mcp(root, draft);
   read_upstreams(root, draft);
   read_models(root, draft);
   resolve_models(root, draft);
@@ -41,8 +39,21 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   read_hosted_tools(root, draft);
   read_tenants(root, draft);
   review(draft, report);
+  review_stand_ins(draft, report);
   if (report.has_errors()) return {.diagnostics = report.take()};
   return {std::move(policy), report.take(), std::move(draft.admin_token)};
+}
+
+// Throws the first error in what `read` reads of the file.
+void read_part(const std::filesystem::path& file, const Environment& environment,
+               const std::function<void(const Field&)>& read) {
+  const auto bytes = read_file(file, max_config_file);
+  if (!bytes.value) throw std::runtime_error(file.string() + " " + bytes.fault.cause);
+  Report report{file.string()};
+  const Tree tree = parse_yaml(*bytes.value, report);
+  Source source{report, environment, std::filesystem::absolute(file).parent_path()};
+  if (tree.root != nullptr) read(Field{source, *tree.root, {}});
+  if (report.has_errors()) throw std::runtime_error(report.take().front().text());
 }
 
 }  // namespace
@@ -61,16 +72,21 @@ LoadedConfig load_config(const std::filesystem::path& file, const Environment& e
 }
 
 std::filesystem::path price_file_of(const std::filesystem::path& file, const Environment& environment) {
-  const auto bytes = read_file(file, max_config_file);
-  if (!bytes.value) throw std::runtime_error(file.string() + " " + bytes.fault.cause);
-  Report report{file.string()};
-  const Tree tree = parse_yaml(*bytes.value, report);
-  Source source{report, environment, std::filesystem::absolute(file).parent_path()};
-  const auto path = tree.root == nullptr ? std::nullopt : Field{source, *tree.root, {}}["price_file"].path();
-  if (report.has_errors()) throw std::runtime_error(report.take().front().text());
+  std::optional<std::filesystem::path> path;
+  read_part(file, environment, [&](const Field& root) { path = root["price_file"].path(); });
   if (!path)
     throw std::runtime_error(file.string() + " names no price file; add `price_file: prices.json` to it");
   return *path;
+}
+
+AdminAccess admin_access_of(const std::filesystem::path& file) {
+  AdminAccess access;
+  read_part(file, process_environment, [&](const Field& root) {
+    access = {read_admin_listener(root), root["admin"]["token"].secret().value_or("")};
+  });
+  if (access.token.empty())
+    throw std::runtime_error(file.string() + " sets no admin.token, so the admin port is closed");
+  return access;
 }
 
 LoadedConfig parse_config(const std::string& yaml, const std::filesystem::path& file,

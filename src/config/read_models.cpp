@@ -116,32 +116,88 @@ void read_terms(const Field& map, ModelTerms& terms) {
   assign(terms.max_output_rate, map["max_output_rate"].parse(parse_tokens_a_second));
 }
 
+void read_upstream_model(const Field& field, std::string& name) {
+  assign(name, field.name());
+  if (name.ends_with('*'))
+    field.reject("is sent as it stands; leave it out to send the name that the client used");
+}
+
+// A model's upstreams in order. There is always a first, if only with no upstream.
+std::vector<Draft::Failover> read_choices(const Field& map, const Policy& policy) {
+  constexpr std::size_t most_choices = 16;
+  Draft::Failover shared{.prices = read_price_sheet(map["price"])};
+  read_upstream_model(map["upstream_model"], shared.upstream_model);
+  const Field list = map.required("upstream");
+  std::vector<Draft::Failover> choices;
+  for (const Field& item : list.items()) {
+    Draft::Failover choice = shared;
+    choice.field = item;
+    if (item.is(Node::Kind::map)) {
+      choice.upstream = read_upstream_name(item.as(Section::failover).required("name"), policy);
+      read_upstream_model(item["upstream_model"], choice.upstream_model);
+      if (item["price"]) choice.prices = read_price_sheet(item["price"]);
+    } else {
+      choice.upstream = read_upstream_name(item, policy);
+    }
+    if (choice.upstream == nullptr) continue;
+    const auto is_the_same = [&](const Draft::Failover& other) {
+      return other.upstream == choice.upstream && other.upstream_model == choice.upstream_model;
+    };
+    if (std::ranges::any_of(choices, is_the_same)) item.error("is in this list already");
+    choices.push_back(std::move(choice));
+  }
+  if (list.items().empty() || choices.size() > most_choices) list.error("must name from 1 to 16 upstreams");
+  if (choices.empty()) choices.push_back(std::move(shared));
+  return choices;
+}
+
+void read_kv_shape(const Field& shape, const std::vector<Draft::Failover>& choices, const Draft& draft,
+                   KvBytes& kv_bytes) {
+  if (!shape) return;
+  const Bytes bytes = read_kv_bytes(shape);
+  bool is_used = false;
+  for (const Draft::Failover& choice : choices) {
+    Bytes& largest = kv_bytes[choice.upstream];
+    largest = std::max(largest, bytes);
+    is_used |= choice.upstream == nullptr ||
+               std::ranges::count(draft.kv_memories, choice.upstream, &Draft::KvMemory::upstream) > 0;
+  }
+  if (!is_used) shape.warn("is used only to turn kv_memory into tokens, and this model's upstream sets none");
+}
+
+void check_fallback(const Model& model, const Field& field, const Policy& policy) {
+  if (model.fallback.empty()) return;
+  const Model* other = policy.find_model(model.fallback);
+  if (model.fallback.ends_with('*')) {
+    field.reject("must be one model's name, not a pattern");
+  } else if (model.fallback == model.name) {
+    field.reject("is this very model");
+  } else if (other == nullptr) {
+    field.reject("is not a model; " + suggestion(model.fallback, policy.model_names()));
+  }
+}
+
 void read_model(const Field& entry, Draft& draft, KvBytes& kv_bytes) {
   Policy& policy = draft.policy;
   const Field map = entry.as(Section::model);
   Model& model = policy.models.emplace_back();
   model.name = entry.key();
   check_pattern(entry, model.name);
-  model.upstream = read_upstream_name(map.required("upstream"), policy);
-  assign(model.upstream_model, map["upstream_model"].name());
-  if (model.upstream_model.ends_with('*')) {
-    map["upstream_model"].reject("is sent as it stands; leave it out to send the name that the client used");
-  }
+  const std::vector<Draft::Failover> choices = read_choices(map, policy);
+  model.upstream = choices.front().upstream;
+  model.upstream_model = choices.front().upstream_model;
+  assign(model.fallback, map["fallback"].name());
   read_terms(map, model.terms);
   model.default_output_tokens = map["default_output_tokens"].tokens();
-  draft.written_models[&model] = {read_tokenizer(map["tokenizer"]), map["reasoning"].parse(parse_flag),
-                                  read_price_sheet(map["price"])};
+  draft.written_models[&model] = {read_tokenizer(map["tokenizer"]),
+                                  map["reasoning"].parse(parse_flag),
+                                  choices.front().prices,
+                                  {choices.begin() + 1, choices.end()},
+                                  map["fallback"]};
   model.limits = {.scope = Scope::model, .name = model.name};
   draft.fill(model.limits, read_limits(map["limits"]));
 
-  if (const Field shape = map["kv_shape"].as(Section::kv_shape)) {
-    Bytes& largest = kv_bytes[model.upstream];
-    largest = std::max(largest, read_kv_bytes(shape));
-    const auto needs_it = [&](const Draft::KvMemory& memory) { return memory.upstream == model.upstream; };
-    if (model.upstream != nullptr && std::ranges::none_of(draft.kv_memories, needs_it)) {
-      shape.warn("is used only to turn kv_memory into tokens, and this model's upstream sets none");
-    }
-  }
+  read_kv_shape(map["kv_shape"].as(Section::kv_shape), choices, draft, kv_bytes);
   // One that is not a map has its error already; the review need not add that it has no price.
   if (map) draft.model_places[&model] = entry.place();
   if (model.name.ends_with('*')) {
@@ -171,6 +227,8 @@ void read_models(const Field& root, Draft& draft) {
   std::ranges::sort(draft.policy.model_patterns, std::greater{},
                     [](const ModelPattern& pattern) { return pattern.model->name.size(); });
   for (const Draft::KvMemory& memory : draft.kv_memories) size_kv_pool(memory, kv_bytes);
+  for (const Model& model : draft.policy.models)
+    check_fallback(model, draft.written_models.at(&model).fallback, draft.policy);
 }
 
 }  // namespace tokenweir::config

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "config/draft.hpp"
+#include "config/peers.hpp"
 
 namespace tokenweir::config {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 // A flat price on any of these would be a way around the token limits, or around a response's owner.
 constexpr auto own_routes = std::to_array<std::string_view>(
     {"/v1/chat/completions", "/v1/completions", "/v1/embeddings", "/v1/messages", "/v1/responses",
-     "/v1/models", "/v1/usage", "/healthz", "/readyz"});
+     "/v1/models", "/v1/usage", "/healthz", "/readyz", "/mcp", "/tokenweir"});
 
 // An upstream may read other spellings, such as /v1//x, /v1/./x or /v1/%78, as a path that we didn't mean.
 bool is_plain_path(std::string_view path) {
@@ -68,6 +69,7 @@ void read_hosted_tools(const Field& root, Draft& draft) {
     tool.name = entry.key();
     assign(tool.price_per_call, map.required("price_per_call").parse(parse_price));
     assign(tool.max_calls, map["max_calls"].count(1, most_calls));
+    assign(tool.units, map["units"].count(0, most_units));
     tool.max_result_tokens = map["max_result_tokens"].tokens();
   }
 }

@@ -31,12 +31,15 @@ void read_admin(const Field& root, Draft& draft) {
   ServerSettings& server = draft.policy.server;
   const Field admin = root["admin"].as(Section::admin);
   const Field listen = admin["listen"];
-  server.admin_listen =
-      read_listener(listen, "127.0.0.1:8081", "the admin port has no TLS, so keep it on a private network");
+  server.admin_listen = read_admin_listener(root);
   if (!admin["token"]) listen.warn("the admin port stays closed, because admin.token is not set");
   assign(draft.admin_token, admin["token"].secret());
+  const Field read_token = admin["read_token"];
+  if (const auto secret = read_token.secret()) server.admin_read_token = sha256(*secret);
+  if (!admin["token"]) read_token.error("has no effect: without admin.token, the admin port stays closed");
   if (draft.admin_token.empty()) return;
   server.admin_token = sha256(draft.admin_token);
+  if (server.admin_read_token == server.admin_token) read_token.error("is the same secret as admin.token");
   if (server.listen.port != 0 && server.listen == server.admin_listen) {
     (listen ? listen : root["listen"])
         .error("listen and admin.listen are the same; each needs a port of its own");
@@ -102,6 +105,11 @@ EdgeSettings read_edge(const Field& map) {
 }
 
 }  // namespace
+
+Endpoint read_admin_listener(const Field& root) {
+  return read_listener(root["admin"]["listen"], "127.0.0.1:8081",
+                       "the admin port has no TLS, so keep it on a private network");
+}
 
 void read_server(const Field& root, Draft& draft) {
   constexpr std::int64_t most_threads = 1024;

@@ -7,6 +7,8 @@
 #include <fmt/core.h>
 
 #include "config/inheritance.hpp"
+#include "config/settings/jwt.hpp"
+#include "config/settings/tasks.hpp"
 #include "core/text.hpp"
 
 namespace tokenweir::config {
@@ -94,6 +96,9 @@ void refuse_idle_mode(const Field& map) {
   map["mode"].error("has no effect: it applies only to limits of this level, and there are none");
 }
 
+// Whether callers can come from elsewhere than the file.
+bool can_grow(const Policy& policy) { return policy.jwt != nullptr || policy.server.admin_token; }
+
 // Reads tenants one after another. Its warnings are given once for the whole file.
 class TenantReader {
  public:
@@ -101,7 +106,8 @@ class TenantReader {
       : draft_{draft},
         policy_{draft.policy},
         tiers_{tiers},
-        watch_for_short_secrets_{!is_loopback(policy_.server.listen.address)} {}
+        watch_for_short_secrets_{!is_loopback(policy_.server.listen.address)},
+        watch_for_keyless_{!can_grow(policy_)} {}
 
   void read(const Field& entry) {
     const Field map = entry.as(Section::tenant);
@@ -159,7 +165,8 @@ class TenantReader {
     project.terms.read(project.field, policy_);
     project.limits =
         keep_own(Scope::project, entry.key(), read_limits(project.field["limits"]), project.terms.mode);
-    project.has_limits = project.field["limits"] || !project.terms.per_key.empty();
+    project.has_limits =
+        project.field["limits"] || !project.terms.per_key.empty() || project.terms.key.per_task;
     return project;
   }
 
@@ -200,7 +207,13 @@ class TenantReader {
     key.expires = map["expires"].parse(parse_expiry);
     key.background = map["priority"].choice(std::to_array<std::string_view>({"normal", "background"})) == 1U;
     key.limits = keep_own(Scope::key, key.name, read_limits(map["limits"], terms.per_key), terms.mode);
-    if (key.limits == nullptr && !map["limits"]) refuse_idle_mode(map);
+    if (key.limits == nullptr && !map["limits"] && !key.per_task) refuse_idle_mode(map);
+    key.roles = map["roles"].names();
+    if (key.per_task) {
+      LimitSet set{
+          .scope = Scope::task, .tenant = tenant_->name, .calendar = {.lifetime = key.per_task->expires}};
+      key.task_limits = keep(draft_, std::move(set), terms.per_task, terms.mode);
+    }
     if (project != nullptr) {
       key.project = project->first;
       key.project_limits = project->second.limits;
@@ -230,6 +243,7 @@ class TenantReader {
 
   void add_secret(const Field& field, const Digest& digest, const Key& key) {
     if (digest == policy_.server.admin_token) field.error("is the same secret as admin.token");
+    if (digest == policy_.server.admin_read_token) field.error("is the same secret as admin.read_token");
     if (const auto [first, is_new] = policy_.keys_by_secret.emplace(digest, &key); !is_new) {
       field.error(fmt::format("is the same secret as that of the key \"{}\" of the tenant \"{}\"",
                               first->second->name, printable(first->second->tenant->name)));
@@ -241,7 +255,7 @@ class TenantReader {
   ByName<Tier>& tiers_;
   Tenant* tenant_ = nullptr;  // The one being read.
   bool watch_for_short_secrets_;
-  bool watch_for_keyless_ = true;
+  bool watch_for_keyless_;
 };
 
 }  // namespace
@@ -257,9 +271,12 @@ void read_tenants(const Field& root, Draft& draft) {
                      tier.terms.keys.mode);
   }
   TenantReader reader{draft, tiers};
-  for (const Field& entry : required_entries(root, "tenants")) reader.read(entry);
+  const bool may_be_empty = can_grow(draft.policy);
+  for (const Field& entry : may_be_empty ? root["tenants"].entries() : required_entries(root, "tenants"))
+    reader.read(entry);
+  find_named(root["jwt"]["default_tier"], tiers, "a tier");
   for (const auto& [name, tier] : tiers) {
-    if (!tier.used) tier.field.warn("no tenant is on this tier");
+    if (!tier.used && !may_be_empty) tier.field.warn("no tenant is on this tier");
   }
 }
 

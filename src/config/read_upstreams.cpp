@@ -1,24 +1,11 @@
 // Upstreams, their replicas and what each can hold.
 #include <algorithm>
 
-#include <absl/strings/ascii.h>
-
 #include "config/draft.hpp"
+#include "config/peers.hpp"
 
 namespace tokenweir::config {
 namespace {
-
-// A URL is never shown, since it may hold a password.
-std::optional<Url> read_url(const Field& field) {
-  const auto text = field.text();
-  auto url = text ? Url::parse(*text) : std::nullopt;
-  if (text && !url) {
-    field.error(
-        "must be an http:// or https:// URL with no user, password, query or fragment, such as "
-        "http://127.0.0.1:8000/v1");
-  }
-  return url;
-}
 
 UpstreamKind kind_at(const Url& url) {
   const std::string host = folded(url.host);
@@ -35,35 +22,6 @@ Parsed<std::string> parse_api_version(std::string_view text) {
   constexpr std::size_t max_bytes = 64;
   if (text.size() <= max_bytes && made_of(text, "-._")) return std::string{text};
   return Fault{"is not an API version, such as 2024-10-21"};
-}
-
-const char* fault_in_header_name(std::string_view name) {
-  constexpr auto credentials =
-      std::to_array<std::string_view>({"authorization", "proxy-authorization", "api-key", "x-api-key"});
-  constexpr auto framing = std::to_array<std::string_view>(
-      {"host", "connection", "proxy-connection", "keep-alive", "content-length", "content-type",
-       "content-encoding", "accept-encoding", "transfer-encoding", "te", "trailer", "upgrade", "expect"});
-  if (!made_of(name, "-_.")) return "is not a header's name, such as OpenAI-Project";
-  if (std::ranges::count(credentials, name) > 0) return "is set by the gateway; put the key in api_key";
-  if (std::ranges::count(framing, name) > 0) return "is part of HTTP itself, and is set by the gateway";
-  return nullptr;
-}
-
-// A value is never shown, since it may be a secret.
-void read_headers(const Field& map, Upstream& upstream) {
-  constexpr std::size_t max_bytes = 4096;
-  for (const Field& entry : map.entries()) {
-    const std::string name = folded(entry.key());
-    const std::string value = entry.text().value_or("");
-    if (const char* fault = fault_in_header_name(name)) entry.error(fault);
-    if (std::ranges::any_of(upstream.headers, [&](const auto& other) { return other.first == name; })) {
-      entry.error("is set twice; case makes no difference in a header's name");
-    }
-    if (value.size() > max_bytes || !std::ranges::all_of(value, absl::ascii_isprint)) {
-      entry.error("must be at most 4096 ASCII characters, with no control characters");
-    }
-    upstream.headers.emplace_back(name, value);
-  }
 }
 
 // One `capacity` map, laid over another.
@@ -149,7 +107,7 @@ class UpstreamReader {
     read_cap_field();
     if (is_provider(upstream_.kind)) upstream_.price_provider = name_of(upstream_.kind);
     assign(upstream_.price_provider, map_["price_provider"].name());
-    read_headers(map_["headers"], upstream_);
+    upstream_.headers = read_headers(map_["headers"], Credentials::refused);
     assign(upstream_.api_version, map_["api_version"].parse(parse_api_version));
     if (upstream_.kind != UpstreamKind::azure)
       map_["api_version"].error("has no effect unless kind is azure");
@@ -160,11 +118,25 @@ class UpstreamReader {
     assign(upstream_.timeouts.idle, timeouts["idle"].timeout());
     assign(upstream_.timeouts.total, timeouts["total"].timeout());
 
+    upstream_.breaker = read_breaker(map_["breaker"]);
+    read_prefix_settings();
+
     upstream_.limits = {.scope = Scope::upstream, .name = upstream_.name};
     draft_.fill(upstream_.limits, read_limits(map_["limits"]));
   }
 
  private:
+  void read_prefix_settings() {
+    assign(upstream_.prefix_routing, map_["prefix_routing"].parse(parse_flag));
+    if (upstream_.replicas.size() == 1)
+      map_["prefix_routing"].error("has no effect without several replicas");
+    upstream_.cache_salt =
+        map_["cache_salt"].parse(parse_flag).value_or(upstream_.kind == UpstreamKind::vllm);
+    if (upstream_.cache_salt && is_provider(upstream_.kind)) {
+      map_["cache_salt"].error("is a field of engines; this provider refuses a request that has it");
+    }
+  }
+
   void read_cap_field() {
     constexpr auto cap_fields = std::to_array<std::string_view>({"max_tokens", "max_completion_tokens"});
     const std::size_t kinds_own =

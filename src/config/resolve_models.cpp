@@ -44,24 +44,27 @@ class Resolver {
     for (ModelPattern& pattern : policy_.model_patterns) {
       if (pattern.model->upstream == nullptr || !pattern.model->upstream_model.empty()) continue;
       add_listed_names(*pattern.model);
-      if (!goes_by_known_names(*pattern.model->upstream)) continue;
+      const auto& others = draft_.written_models.at(pattern.model).failover;
+      const auto minds_names = [](const Draft::Failover& other) {
+        return goes_by_known_names(*other.upstream);
+      };
+      if (!goes_by_known_names(*pattern.model->upstream) && std::ranges::none_of(others, minds_names))
+        continue;
       for (const KnownModel& known : known_models())
-        pattern.known.push_back(&derive(*pattern.model, &known, nullptr));
+        pattern.known.push_back(&derive(*pattern.model, {.known = &known}));
     }
     for (Model& model : policy_.models) {
       if (model.upstream == nullptr) continue;
-      const std::string& name = model.upstream_model.empty() ? model.name : model.upstream_model;
-      const PriceList& list = lists_[model.upstream];
-      const auto listed = list.find(name);
-      complete(model, name.ends_with('*') ? nullptr : known_at(*model.upstream, name),
-               listed == list.end() ? nullptr : listed->second);
+      complete(model, {.text = model.name.ends_with('*') ? "" : model.name});
     }
   }
 
  private:
-  static const KnownModel* known_at(const Upstream& upstream, std::string_view name) {
-    return goes_by_known_names(upstream) ? find_known_model(name) : nullptr;
-  }
+  // What is known of the name that clients call a model by: all of it, its family, or nothing.
+  struct CalledAs {
+    std::string text;
+    const KnownModel* known = nullptr;
+  };
 
   // Only a name that the file has letter for letter takes its price: one snapshot may cost twice another.
   void add_listed_names(const Model& pattern) {
@@ -70,21 +73,51 @@ class Resolver {
       if (listed->prices.empty() && !has_own_price) continue;
       const Model* serving = policy_.find_model(name);
       if (serving == nullptr || &serving->as_written() != &pattern) continue;
-      policy_.models_by_name[name] = &derive(pattern, known_at(*pattern.upstream, name), listed);
+      policy_.models_by_name[name] = &derive(pattern, {.text = name});
       draft_.patterns_with_prices.insert(&pattern);
     }
   }
 
-  const Model& derive(const Model& pattern, const KnownModel* known, const ListedModel* listed) {
+  const Model& derive(const Model& pattern, const CalledAs& name) {
     Model& model = policy_.pattern_models.emplace_back(pattern);
     model.pattern = &pattern;
     model.limits.limits.clear();
-    complete(model, known, listed);
+    complete(model, name);
     return model;
   }
 
-  void complete(Model& model, const KnownModel* known, const ListedModel* listed) const {
+  void complete(Model& model, const CalledAs& name) {
     const Draft::WrittenModel& written = draft_.written_models.at(&model.as_written());
+    const Model as_read = model;
+    complete_at_upstream(model, name, written.prices);
+    for (const Draft::Failover& choice : written.failover) {
+      Model other = as_read;
+      other.pattern = &model.as_written();
+      other.limits.limits.clear();
+      other.upstream = choice.upstream;
+      other.upstream_model = choice.upstream_model;
+      complete_at_upstream(other, name, choice.prices);
+      // A spend cap that admits the first choice must be able to bound every other. Of the names that a
+      // pattern stands for, each provider has only some.
+      if (other.priced || !model.priced) {
+        model.failover.push_back(&policy_.pattern_models.emplace_back(std::move(other)));
+      } else if (model.pattern == nullptr && !draft_.price_file_failed) {
+        choice.field.error(
+            "has no price, though the model's first upstream has; give it one, as in "
+            "{name: other, price: {input: 1, output: 4}}");
+      }
+    }
+  }
+
+  void complete_at_upstream(Model& model, const CalledAs& called, const PriceSheet& own_prices) {
+    const Draft::WrittenModel& written = draft_.written_models.at(&model.as_written());
+    const std::string& name = model.upstream_model.empty() ? called.text : model.upstream_model;
+    const KnownModel* known = name.empty() ? called.known : find_known_model(name);
+    if (!goes_by_known_names(*model.upstream)) known = nullptr;
+    const PriceList& list = lists_[model.upstream];
+    const auto found = list.find(name);
+    const ListedModel* listed = found == list.end() ? nullptr : found->second;
+
     ModelTerms& terms = model.terms;
     model.tokenizer =
         written.tokenizer.value_or(std::string{known != nullptr ? known->tokenizer : "estimate"});
@@ -94,7 +127,7 @@ class Resolver {
     if (listed != nullptr && !terms.context_window) terms.context_window = listed->context_window;
     if (listed != nullptr && !terms.max_output_tokens) terms.max_output_tokens = listed->max_output_tokens;
 
-    const PriceSheet& prices = written.prices.empty() && listed != nullptr ? listed->prices : written.prices;
+    const PriceSheet& prices = own_prices.empty() && listed != nullptr ? listed->prices : own_prices;
     model.priced = !prices.empty();
     set_prices(terms, prices,
                model.upstream->kind == UpstreamKind::anthropic || (known != nullptr && known->is_claude()));

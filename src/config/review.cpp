@@ -66,6 +66,7 @@ class Reviewer {
     const Limit* users_cap = spend_cap_of_a_user(tenant);
     for (const Key* key : tenant.keys) {
       const Limit* cap = key->user.empty() ? users_cap : nullptr;
+      if (cap == nullptr) cap = spend_cap_in(key->task_limits);
       if (!may_show_more(*key, cap != nullptr)) continue;
       for (const std::string& name : telling_names(*key)) {
         const Model* model = policy_.find_model(name);

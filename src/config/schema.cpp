@@ -35,7 +35,13 @@ std::vector<SectionSchema> make_schema() {
                                                  {"max_reasoning_tokens"},
                                                  {"hosted_tools"},
                                                  {"other_hosted_tools"},
-                                                 {"background_responses"}};
+                                                 {"background_responses"},
+                                                 {"retries", retries},
+                                                 {"when_spent"},
+                                                 {"tools"},
+                                                 {"cache", caches},
+                                                 {"per_task", per_task}};
+  const Settings room{{"max_size"}, {"max_per_tenant"}, {"max_answer"}};
   const Settings of_projects = of_keys + Settings{{"per_key", limits}};
   const Settings of_tenants =
       of_projects + Settings{{"per_user", limits}, {"per_ip", limits}, {"by_model"}, {"weight"}};
@@ -48,9 +54,11 @@ std::vector<SectionSchema> make_schema() {
       {root, "at the top level",
        {{"version"}, {"listen"}, {"tls", tls}, {"threads"}, {"data_dir"}, {"access_log"}, {"drain_timeout"},
         {"admin", admin}, {"edge", edge}, {"upstreams"}, {"models"}, {"limits", limits}, {"tiers"}, {"tenants"},
-        {"price_file"}, {"passthrough"}, {"hosted_tools"}}},
+        {"price_file"}, {"passthrough"}, {"hosted_tools"}, {"store", store}, {"records", records}, {"jwt", jwt},
+        {"mcp_servers"}, {"approvals", approvals}, {"idempotency", idempotency}, {"cache", cache_room},
+        {"abuse", abuse}, {"alerts", alerts}, {"tracing", tracing}}},
       {tls, "under tls", {{"cert"}, {"key"}}},
-      {admin, "under admin", {{"listen"}, {"token"}}},
+      {admin, "under admin", {{"listen"}, {"token"}, {"read_token"}}},
       {edge, "under edge",
        {{"max_body"}, {"max_answer"}, {"max_event"}, {"max_buffered"}, {"max_buffered_per_tenant"},
         {"max_connections"}, {"header_timeout"}, {"body_timeout"}, {"idle_timeout"}, {"slow_reader_timeout"},
@@ -59,7 +67,8 @@ std::vector<SectionSchema> make_schema() {
       {edge_rate, "in a rate under edge.per_ip", {{"rate"}, {"burst"}}},
       {upstream, "in an upstream",
        {{"kind"}, {"url"}, {"replicas"}, {"api_key"}, {"ca_file"}, {"output_cap_field"}, {"timeouts", timeouts},
-        {"capacity", capacity}, {"limits", limits}, {"api_version"}, {"headers"}, {"price_provider"}}},
+        {"capacity", capacity}, {"limits", limits}, {"api_version"}, {"headers"}, {"price_provider"},
+        {"breaker", breaker}, {"prefix_routing"}, {"cache_salt"}}},
       {timeouts, "under an upstream's timeouts", {{"connect"}, {"first_byte"}, {"idle"}, {"total"}}},
       {capacity, "under an upstream's capacity", of_engines + Settings{{"long_context", long_context}}},
       {long_context, "under an upstream's capacity.long_context", {{"above"}, {"share"}, {"limits", limits}}},
@@ -70,14 +79,14 @@ std::vector<SectionSchema> make_schema() {
       {model, "in a model",
        {{"upstream"}, {"upstream_model"}, {"tokenizer"}, {"context_window"}, {"max_output_tokens"},
         {"default_output_tokens"}, {"kv_shape", kv_shape}, {"price", price}, {"weight"}, {"output_weight"},
-        {"reasoning"}, {"max_output_rate"}, {"limits", limits}}},
+        {"reasoning"}, {"max_output_rate"}, {"limits", limits}, {"fallback"}}},
       {kv_shape, "under a model's kv_shape", {{"layers"}, {"kv_heads"}, {"head_dim"}, {"bytes"}}},
       {price, "under a model's price", classes + Settings{{"above"}, {"service_tiers", service_tiers}}},
       {long_price, "under a size in a price's above", classes},
       {service_tiers, "under a price's service_tiers", {{"priority"}, {"flex"}, {"fast"}}},
       {tier_price, "in a service tier", classes + Settings{{"above"}}},
       {passthrough, "in a passthrough route", {{"upstream"}, {"price_per_call"}}},
-      {hosted_tool, "in a hosted tool", {{"price_per_call"}, {"max_calls"}, {"max_result_tokens"}}},
+      {hosted_tool, "in a hosted tool", {{"price_per_call"}, {"max_calls"}, {"max_result_tokens"}, {"units"}}},
       {limits, "under limits", meters},
       {limit, "in one meter's limit", {{"rate"}, {"burst"}, {"quota"}, {"mode"}}},
       {tier, "in a tier", of_tenants + Settings{{"pool", limits}}},
@@ -87,8 +96,36 @@ std::vector<SectionSchema> make_schema() {
       {project, "in a project", of_projects},
       {user, "in a user", own_limits},
       {key, "in a key",
-       of_keys + Settings{{"name"}, {"project"}, {"user"}, {"secret"}, {"sha256"}, {"priority"}, {"expires"}}},
+       of_keys + Settings{{"name"}, {"project"}, {"user"}, {"secret"}, {"sha256"}, {"priority"}, {"expires"},
+                          {"roles"}}},
       {queue, "under queue", {{"depth"}, {"wait"}}},
+      {breaker, "under breaker", {{"failures"}, {"cooldown"}}},
+      {failover, "in an item of a model's upstream", {{"name"}, {"upstream_model"}, {"price", price}}},
+      {retries, "under retries", {{"per_request"}, {"share"}, {"floor"}}},
+      {caches, "under a tier's or tenant's cache", {{"exact", exact_cache}, {"semantic", semantic_cache}}},
+      {exact_cache, "under cache.exact", {{"ttl"}, {"when"}}},
+      {semantic_cache, "under cache.semantic", {{"model"}, {"threshold"}, {"ttl"}}},
+      {per_task, "under per_task",
+       meters + Settings{{"deadline"}, {"max_depth"}, {"max_repeats"}, {"may_repeat"}, {"required"}, {"expires"}}},
+      {store, "under store",
+       {{"url"}, {"username"}, {"password"}, {"sentinel_password"}, {"ca_file"}, {"prefix"}, {"on_outage", outage},
+        {"timeout"}, {"lease"}}},
+      {outage, "under store.on_outage", {{"local_share"}}},
+      {records, "under records", {{"keep"}, {"max_count"}}},
+      {jwt, "under jwt",
+       {{"issuer"}, {"audience"}, {"jwks_url"}, {"ca_file"}, {"algorithms"}, {"claims", claims}, {"default_tier"},
+        {"refresh"}}},
+      {claims, "under jwt.claims", {{"tenant"}, {"user"}, {"tier"}, {"roles"}}},
+      {mcp_server, "in an MCP server", {{"url"}, {"api_key"}, {"ca_file"}, {"allowed_origins"}, {"tools"}}},
+      {tool, "in an MCP server's tool",
+       {{"units"}, {"price_per_call"}, {"read_only"}, {"confirm"}, {"timeout"}, {"max_result"}, {"roles"},
+        {"breaker", breaker}, {"limits", limits}}},
+      {approvals, "under approvals", {{"ttl"}}},
+      {idempotency, "under idempotency", room + Settings{{"ttl"}, {"grace"}}},
+      {cache_room, "under the top level's cache", room},
+      {abuse, "under abuse", {{"action"}}},
+      {alerts, "under alerts", {{"webhook"}, {"secret"}, {"spend_at"}, {"ca_file"}, {"headers"}}},
+      {tracing, "under tracing", {{"otlp"}, {"sample"}, {"service_name"}, {"ca_file"}, {"headers"}}},
   };
   // clang-format on
 }
@@ -132,6 +169,7 @@ Match nearest(std::string_view text, std::span<const std::string_view> words) {
 
 std::optional<std::string> proper_place(Section section, std::string_view path, std::string_view key) {
   for (const Setting& setting : schema_of(section).settings) {
+    // Limits come first in every section, so a stray meter is sent there and not to per_task.
     if (setting.section && schema_of(*setting.section).has(key)) {
       return "under " + path_to(path, setting.key);
     }

@@ -175,7 +175,27 @@ TEST(Schema, EveryKeyIsRead) {
       "tenants: {a: {projects: {p: @}}}",
       "tenants: {a: {users: {x: @}}}",
       "tenants: {a: {keys: [@]}}",
-      "tenants: {a: {queue: @}}"};
+      "tenants: {a: {queue: @}}",
+      "upstreams: {u: {breaker: @}}",
+      "models: {m: {upstream: [@]}}",
+      "tenants: {a: {retries: @}}",
+      "tenants: {a: {cache: @}}",
+      "tenants: {a: {cache: {exact: @}}}",
+      "tenants: {a: {cache: {semantic: @}}}",
+      "tenants: {a: {per_task: @}}",
+      "store: @",
+      "store: {on_outage: @}",
+      "records: @",
+      "jwt: @",
+      "jwt: {claims: @}",
+      "mcp_servers: {s: @}",
+      "mcp_servers: {s: {tools: {t: @}}}",
+      "approvals: @",
+      "idempotency: @",
+      "cache: @",
+      "abuse: @",
+      "alerts: @",
+      "tracing: @"};
   ASSERT_EQ(frames.size(), schema().size());
   for (std::size_t i = 0; i < frames.size(); ++i) {
     for (const Setting& setting : schema()[i].settings) {

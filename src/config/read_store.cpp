@@ -1,0 +1,149 @@
+// Where the state is kept, and for how long. The store's URL is never shown, since it may hold a password.
+#include <algorithm>
+#include <charconv>
+
+#include "config/draft.hpp"
+#include "config/peers.hpp"
+#include "config/settings/store.hpp"
+#include "core/text.hpp"
+
+namespace tokenweir::config {
+namespace {
+
+using Topology = StoreSettings::Topology;
+
+// Takes what stands before the first `mark`, and the mark.
+std::string_view take_until(std::string_view& text, char mark) {
+  const std::string_view part = text.substr(0, text.find(mark));
+  text.remove_prefix(std::min(part.size() + 1, text.size()));
+  return part;
+}
+
+std::optional<std::string> percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    auto byte = static_cast<std::uint8_t>(text[at]);
+    if (byte == '%') {
+      const std::string_view digits = text.substr(at + 1, 2);
+      if (digits.size() != 2 || std::from_chars(digits.begin(), digits.end(), byte, 16).ptr != digits.end())
+        return std::nullopt;
+      at += 2;
+    }
+    decoded += static_cast<char>(byte);
+  }
+  return decoded;
+}
+
+bool read_scheme(std::string_view scheme, StoreSettings& store) {
+  const std::string_view protocol = take_until(scheme, '+');
+  store.tls = protocol == "rediss";
+  if (scheme == "cluster") store.topology = Topology::cluster;
+  if (scheme == "sentinel") store.topology = Topology::sentinel;
+  return (store.tls || protocol == "redis") && (scheme.empty() || store.topology != Topology::standalone);
+}
+
+const char* read_credentials(std::string_view text, StoreSettings& store) {
+  if (text.find(':') == std::string_view::npos)
+    return "must give its credentials as USER:PASSWORD@ or :PASSWORD@";
+  const auto username = percent_decoded(take_until(text, ':'));
+  const auto password = percent_decoded(text);
+  if (!username || !password) return "has a % that is no escape; write it as %25, or use store.password";
+  store.username = *username;
+  store.password = *password;
+  return nullptr;
+}
+
+const char* read_addresses(std::string_view list, StoreSettings& store) {
+  const std::uint16_t usual_port = store.topology == Topology::sentinel ? 26379 : 6379;
+  do {
+    const std::string address{take_until(list, ',')};
+    const auto url = Url::parse("http://" + address);
+    if (!url) return "has a host or a port that is not valid";
+    const bool has_port = !address.ends_with(']') && address.find(':') != std::string::npos;
+    store.addresses.push_back({url->host, has_port ? url->port : usual_port});
+  } while (!list.empty());
+  if (store.topology == Topology::standalone && store.addresses.size() > 1)
+    return "names several hosts, which only redis+cluster:// and redis+sentinel:// take";
+  return nullptr;
+}
+
+const char* read_path(std::string_view path, StoreSettings& store) {
+  if (store.topology == Topology::sentinel) {
+    store.primary_name = take_until(path, '/');
+    if (store.primary_name.empty() || !made_of(store.primary_name, "-_.:"))
+      return "must name the primary, as in redis+sentinel://host1,host2/mymaster";
+  }
+  if (path.empty()) return nullptr;
+  const auto database = parse_digits<std::uint16_t>(path);
+  if (!database) return "may end only in a database's number, such as /0, with no query";
+  store.database = *database;
+  return store.topology == Topology::cluster && *database != 0 ? "names a database, but a cluster has only 0"
+                                                               : nullptr;
+}
+
+// What is wrong with it, or null.
+const char* read_store_url(std::string_view url, StoreSettings& store) {
+  const std::size_t scheme_end = url.find("://");
+  if (scheme_end == std::string_view::npos || !read_scheme(folded(url.substr(0, scheme_end)), store))
+    return "must start with redis://, redis+cluster:// or redis+sentinel://, or with rediss for TLS";
+  url.remove_prefix(scheme_end + 3);
+  if (const std::size_t at = url.rfind('@'); at != std::string_view::npos) {
+    if (const char* fault = read_credentials(url.substr(0, at), store)) return fault;
+    url.remove_prefix(at + 1);
+  }
+  const char* fault = read_addresses(take_until(url, '/'), store);
+  return fault != nullptr ? fault : read_path(url, store);
+}
+
+void read_credential(const Field& field, std::string& setting) {
+  if (!setting.empty()) field.error("is in the URL too; give it once");
+  assign(setting, field.text());
+}
+
+std::optional<Ratio> read_local_share(const Field& field) {
+  if (field.is(Node::Kind::scalar)) {
+    if (!field.is_word("closed")) field.reject("must be closed, or a map such as {local_share: 10%}");
+    return std::nullopt;
+  }
+  const Field share = field.as(Section::outage).required("local_share");
+  const auto ratio = share.parse(parse_percentage);
+  if (ratio == Ratio{0}) share.reject("admits nothing; write on_outage: closed");
+  return ratio;
+}
+
+StoreSettings read_shared_store(const Field& map) {
+  constexpr std::size_t longest_prefix = 64;
+  StoreSettings store;
+  if (const auto url = map.required("url").text()) {
+    if (const char* fault = read_store_url(*url, store)) map["url"].error(fault);
+  }
+  read_credential(map["username"], store.username);
+  read_credential(map["password"], store.password);
+  assign(store.sentinel_password, map["sentinel_password"].text());
+  if (store.topology != Topology::sentinel)
+    map["sentinel_password"].error("has no effect unless the URL starts with redis+sentinel://");
+  store.ca_file = read_ca_file(map["ca_file"], store.tls);
+  assign(store.prefix, map["prefix"].text());
+  if (store.prefix.size() > longest_prefix || !made_of(store.prefix, "-_.:"))
+    map["prefix"].reject("must be at most 64 letters, digits and the marks - _ . :");
+  store.local_share = read_local_share(map["on_outage"]);
+  assign(store.timeout, map["timeout"].timeout());
+  assign(store.lease, map["lease"].timeout());
+  if (store.lease < 1s) map["lease"].reject("must be at least 1s");
+  return store;
+}
+
+}  // namespace
+
+void read_store(const Field& root, Policy& policy) {
+  if (const Field map = root["store"].as(Section::store))
+    policy.store = std::make_shared<StoreSettings>(read_shared_store(map));
+
+  const Field map = root["records"].as(Section::records);
+  RecordSettings records;
+  assign(records.keep, map["keep"].timeout());
+  assign(records.max_count, map["max_count"].count());
+  policy.records = std::make_shared<RecordSettings>(records);
+}
+
+}  // namespace tokenweir::config
