@@ -1,0 +1,19 @@
+// Puts a single node's counters and responses into the store. Both block, and throw std::runtime_error.
+#pragma once
+
+#include <span>
+
+#include "store/batch.hpp"
+#include "store/redis/client.hpp"
+#include "store/redis/keys.hpp"
+
+namespace tokenweir::redis {
+
+// Adds what each counter has used, or its mark if that is more. `source` names the node: a counter that was
+// added under that name before is not added again.
+void import_counters(Client& client, const Keys& keys, const std::string& source,
+                     std::span<const StoredCounter> counters);
+
+void import_responses(Client& client, const Keys& keys, std::span<const StoredResponse> responses);
+
+}  // namespace tokenweir::redis
