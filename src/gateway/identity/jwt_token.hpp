@@ -1,0 +1,18 @@
+// Checks one token and reads who it stands for. Pure.
+#pragma once
+
+#include "config/settings/jwt.hpp"
+#include "gateway/identity/jwt.hpp"
+#include "gateway/identity/jwt_keys.hpp"
+
+namespace tokenweir {
+
+struct JwtFault {
+  std::string reason;  // The rest of a sentence about the token. It quotes nothing from it.
+  bool newer_keys_may_help = false;
+};
+
+std::variant<JwtIdentity, JwtFault> read_jwt(std::string_view token, const JwtSettings& settings,
+                                             const JwtKeys& keys, Time now);
+
+}  // namespace tokenweir
