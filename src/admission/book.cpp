@@ -54,6 +54,7 @@ Book::Account& Book::open_account(const Owner& owner) {
       index_.try_emplace(std::string{key_of(owner.scope, owner.tenant, owner.name, owner.model)});
   if (is_new) {
     place->second = accounts_.emplace_back(std::make_unique<Account>(Account{owner})).get();
+    by_tenant_[owner.tenant].insert(place->second);
     if (is_member(owner.scope)) ++census_of(owner.scope)[owner.tenant];
   }
   return *place->second;
@@ -199,6 +200,9 @@ void Book::sweep(Time now, std::size_t owners) {
     const Owner& owner = account.owner;
     auto& census = census_of(owner.scope);
     if (is_member(owner.scope) && --census[owner.tenant] == 0) census.erase(owner.tenant);
+    const auto tenants_own = by_tenant_.find(owner.tenant);
+    tenants_own->second.erase(&account);
+    if (tenants_own->second.empty()) by_tenant_.erase(tenants_own);
     index_.erase(key_of(owner.scope, owner.tenant, owner.name, owner.model));
     std::swap(accounts_[sweep_position_], accounts_.back());
     accounts_.pop_back();

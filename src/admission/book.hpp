@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
 #include <absl/container/inlined_vector.h>
 
 #include "admission/earmarks.hpp"
@@ -93,11 +94,16 @@ class Book {
 
   // Makes a counter that was read back from storage; the caller then charges it what it had used.
   Entry& restore(const Owner& owner, const Counter& counter);
+  // For a counter that the caller has changed itself.
+  void note_change(Entry& entry);
   // The buckets and windows that changed since the last call.
   std::vector<Entry*> take_changed();
   // Visits every counter, advanced to `now`.
   template <class Visitor>
   void for_each(Time now, Visitor visit);
+  // Likewise, those of one tenant or, for an empty name, the shared ones.
+  template <class Visitor>
+  void for_each_of(std::string_view tenant, Time now, Visitor visit);
   // Forgets counters that remember nothing, looking at no more than `owners` owners, in turn.
   void sweep(Time now, std::size_t owners);
 
@@ -116,12 +122,12 @@ class Book {
   Account& account_of(const Claim& claim);
   static Entry& current_entry(Account& account, const Limit& limit, const Calendar& calendar, Time now);
   Account& open_account(const Owner& owner);
-  void note_change(Entry& entry);
   StringMap<std::size_t>& census_of(Scope scope) { return scope == Scope::task ? tasks_ : members_; }
 
   std::size_t max_members_;
   std::vector<std::unique_ptr<Account>> accounts_;
   StringMap<Account*> index_;
+  StringMap<absl::flat_hash_set<Account*>> by_tenant_;
   StringMap<std::size_t> members_;  // These two are by tenant.
   StringMap<std::size_t> tasks_;
   absl::flat_hash_map<HoldId, std::unique_ptr<Held>> holds_;
@@ -134,6 +140,18 @@ class Book {
 template <class Visitor>
 void Book::for_each(Time now, Visitor visit) {
   for (const auto& account : accounts_) {
+    for (const auto& entry : account->entries) {
+      entry->counter.advance(entry->counter.limit(), now);
+      visit(*entry);
+    }
+  }
+}
+
+template <class Visitor>
+void Book::for_each_of(std::string_view tenant, Time now, Visitor visit) {
+  const auto found = by_tenant_.find(tenant);
+  if (found == by_tenant_.end()) return;
+  for (Account* account : found->second) {
     for (const auto& entry : account->entries) {
       entry->counter.advance(entry->counter.limit(), now);
       visit(*entry);

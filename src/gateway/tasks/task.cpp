@@ -38,10 +38,17 @@ std::string short_digest(std::string_view text) { return hex(sha256(text)).subst
 std::string client_id(const net::Headers& headers, std::initializer_list<std::string_view> names) {
   for (const std::string_view name : names) {
     const std::string_view id = headers.find(name).value_or("");
-    if (!id.empty())
-      return id.size() <= longest_client_id && is_segment(id) ? std::string{id} : short_digest(id);
+    if (id.empty()) continue;
+    return id.size() <= longest_client_id && is_segment(id) ? std::string{id} : short_digest(id);
   }
   return "";
+}
+
+// The client's own name for the human turn, which its subagents send too. Empty if it gives none.
+std::string turn_id(const net::Headers& headers) {
+  const auto metadata = headers.find("x-codex-turn-metadata");
+  if (!metadata) return std::string{headers.find("x-claude-code-prompt-id").value_or("")};
+  return json::Document::tolerant(*metadata).root()["root_turn_id"].text();
 }
 
 LimitName task_limit(std::string_view task, std::string_view meter, std::string_view period = "") {
@@ -86,10 +93,10 @@ void read_session(const net::Headers& headers, TaskReading& reading) {
   reading.session = client_id(headers, {"x-claude-code-session-id", "session-id", "session_id"});
   if (reading.session.empty()) return;
   reading.agent = client_id(headers, {"x-claude-code-agent-id", "thread-id"});
-  // Claude Code can name the turn itself, in its subagents' requests too. They are then its children.
-  const std::string prompt = client_id(headers, {"x-claude-code-prompt-id"});
-  if (prompt.empty()) return;
-  reading.name = fmt::format("{}:{}", reading.session, short_digest(prompt));
+  if (reading.agent == reading.session) reading.agent.clear();
+  const std::string turn = turn_id(headers);
+  if (turn.empty()) return;
+  reading.name = fmt::format("{}:{}", reading.session, short_digest(turn));
   for (const std::string& agent : {client_id(headers, {"x-claude-code-parent-agent-id"}), reading.agent}) {
     if (!agent.empty()) reading.name.append("/").append(agent);
   }
