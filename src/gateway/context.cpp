@@ -38,13 +38,15 @@ Context::Context(SharedServices& services, std::size_t index)
       random{well_seeded()},
       last_hold_id_{std::uint64_t{index} << 48} {}
 
+// It starts with the time, by which the store finds its record without an index.
 std::string Context::new_request_id() {
-  std::string id = "req_000000000000000000000000";
-  std::uint64_t bits = 0;
-  for (std::size_t digit = 0; digit < 24; ++digit, bits >>= 4) {
-    if (digit % 16 == 0) bits = random();
-    id[4 + digit] = "0123456789abcdef"[bits % 16];
-  }
+  std::string id = "req_00000000000000000000000000000000";
+  const auto fill = [&](std::size_t begin, std::size_t end, std::uint64_t bits) {
+    for (; end > begin; bits >>= 4) id[--end] = "0123456789abcdef"[bits % 16];
+  };
+  fill(4, 12, utc_now().time_since_epoch() / 1s);
+  fill(12, 28, random());
+  fill(28, 36, random());
   return id;
 }
 

@@ -68,7 +68,7 @@ def test_an_upstream_that_cannot_be_verified_is_sent_nothing(rig: Rig, authority
     )
     assert gateway.chat().refusal == (502, "upstream_error")
     assert mock.exchanges == []
-    assert micro_usd(gateway.record()["cost_usd"]) == 0
+    assert micro_usd(gateway.usage_at_rest(requests=1)["cost_usd"]) == 0
 
 
 def test_connections_are_kept_alive_on_both_sides(rig: Rig):
@@ -94,7 +94,7 @@ def test_an_upstream_that_closes_idle_connections_fails_no_request(rig: Rig):
 
 def test_a_reused_connection_that_dies_unanswered_is_retried_once_for_one_charge(rig: Rig):
     mock = rig.mock(lambda exchange: exchange.hang_up() if exchange.turn else exchange.respond(answer()))
-    gateway = rig.gateway(mock, threads=1)
+    gateway = rig.gateway(mock, threads=1, acme={"retries": "off"})
     gateway.chat().ok()
     gateway.chat().ok()
     assert [exchange.turn for exchange in mock.exchanges] == [0, 1, 0]

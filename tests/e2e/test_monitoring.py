@@ -40,13 +40,15 @@ def promtool(*arguments, text=None):
 
 def test_each_fraction_of_each_cap_is_announced_once_across_a_restart(rig):
     hook = receiver(rig)
-    key = {"name": "acme", "secret": secret_of("acme"), "project": "p", "limits": {"spend": "$0.004/day"}}
+    key = {"name": "acme", "secret": secret_of("acme"), "project": "p", "limits": {"spend": "$0.0044/day"}}
     acme = {"limits": {"spend": "$0.006/day"}, "projects": {"p": {"limits": {"spend": "$0.0055/month"}}}}
     gateway = rig.gateway(costing_1000(rig), acme=acme | {"keys": [key]}, alerts={"webhook": hook.url})
     for _ in range(3):
         gateway.chat(max_tokens=123).ok()
     received(hook, 3)
-    wait_until(lambda: gateway.metric("tokenweir_deliveries_total", result="success") == 3, "all are delivered")
+    wait_until(
+        lambda: gateway.metric("tokenweir_deliveries_total", result="success") == 3, "all are delivered"
+    )
     gateway.restart()
     gateway.chat(max_tokens=123)
     gateway.chat(max_tokens=100)
@@ -54,12 +56,16 @@ def test_each_fraction_of_each_cap_is_announced_once_across_a_restart(rig):
     assert sorted((each["data"]["scope"], each["data"]["fraction"]) for each in alerts) == [
         ("key", 0.5), ("key", 0.8), ("key", 1), ("project", 0.5), ("tenant", 0.5),
     ]  # fmt: skip
-    assert alerts[0]["text"].endswith("has reached 50% of its cap of $0.006/day: $0.003 is spent.")
+    assert "The tenant acme has reached 50% of its cap of $0.006/day: $0.003 is spent." in [
+        each["text"] for each in alerts
+    ]
 
 
 def test_a_cap_that_refuses_early_is_announced_as_that(rig):
     hook = receiver(rig)
-    gateway = rig.gateway(costing_1000(rig), acme={"limits": {"spend": "$0.01/day"}}, alerts={"webhook": hook.url})
+    gateway = rig.gateway(
+        costing_1000(rig), acme={"limits": {"spend": "$0.01/day"}}, alerts={"webhook": hook.url}
+    )
     gateway.chat(max_tokens=123).ok()
     assert gateway.chat(max_tokens=1200).refusal == (429, "insufficient_quota")
     assert [alert["type"] for alert in received(hook, 1)] == ["spend.refusing"]
@@ -82,7 +88,9 @@ def test_a_webhook_is_signed_retried_and_keeps_users_text_as_text(rig):
 
 def test_an_open_breaker_is_announced(rig):
     hook = receiver(rig)
-    gateway = rig.serve(policy(rig.dead_url, upstream={"breaker": {"failures": 1}}, alerts={"webhook": hook.url}))
+    gateway = rig.serve(
+        policy(rig.dead_url, upstream={"breaker": {"failures": 1}}, alerts={"webhook": hook.url})
+    )
     gateway.chat()
     (alert,) = received(hook, 1)
     assert (alert["type"], alert["data"]["upstream"]) == ("breaker.opened", "up")
@@ -96,7 +104,9 @@ def spans_at(collector, count):
 
     found = wait_until(spans, f"{count} spans have come")
     for exchange in collector.exchanges:
-        ParseDict(exchange.json, ExportTraceServiceRequest())  # It raises on any name or type that OTLP lacks.
+        ParseDict(
+            exchange.json, ExportTraceServiceRequest()
+        )  # It raises on any name or type that OTLP lacks.
     return found
 
 
@@ -136,7 +146,12 @@ def test_a_refusal_has_a_span_and_an_unsampled_request_has_none(rig):
 
 @pytest.mark.parametrize(
     ("given", "passes"),
-    [(f"00-{TRACE}-{PARENT}-01", True), (f"00-{'0' * 32}-{PARENT}-01", False), (f"00-{TRACE}-{PARENT}-01-x", False), ("junk", False)],
+    [
+        (f"00-{TRACE}-{PARENT}-01", True),
+        (f"00-{'0' * 32}-{PARENT}-01", False),
+        (f"00-{TRACE}-{PARENT}-01-x", False),
+        ("junk", False),
+    ],
 )
 def test_without_tracing_a_valid_traceparent_passes_unchanged(rig, given, passes):
     mock = rig.mock()
@@ -167,7 +182,9 @@ def test_the_alert_rules_pass_their_tests():
 def test_every_query_of_the_grafana_dashboard_parses(tmp_path):
     panels = json.loads((MONITORING / "grafana.json").read_text())["panels"]
     queries = [target["expr"] for panel in panels for target in panel.get("targets", [])]
-    rules = [{"record": f"q{index}", "expr": re.sub(r"\$__\w+", "5m", each)} for index, each in enumerate(queries)]
+    rules = [
+        {"record": f"q{index}", "expr": re.sub(r"\$__\w+", "5m", each)} for index, each in enumerate(queries)
+    ]
     assert len(rules) > 10
     (tmp_path / "rules.yaml").write_text(json.dumps({"groups": [{"name": "all", "rules": rules}]}))
     promtool("check", "rules", tmp_path / "rules.yaml")

@@ -124,7 +124,9 @@ def test_without_a_token_the_admin_port_stays_closed(rig: Rig, engine: Engine):
 
 
 def test_no_secret_prompt_or_answer_is_kept_anywhere(rig: Rig, engine: Engine):
-    gateway = rig.gateway(engine, acme={"max_input_tokens": 100, "limits": {"spend": "$1/total"}})
+    gateway = rig.gateway(
+        engine, acme={"max_input_tokens": 100, "limits": {"spend": "$1/total"}, "retries": "off"}
+    )
     prompt = saying("a confidential question")
     replies = [
         gateway.chat(messages=prompt),

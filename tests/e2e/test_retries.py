@@ -89,7 +89,9 @@ def test_an_attempt_that_timed_out_is_paid_for_as_well_as_its_retry(rig):
     first, second = gateway.records(2)
     assert (first["outcome"], first["basis"]) == ("upstream_timeout", "estimated")
     assert micro_usd(first["cost_usd"]) >= 16
-    assert micro_usd(gateway.usage()["cost_usd"]) == micro_usd(first["cost_usd"]) + micro_usd(second["cost_usd"])
+    assert micro_usd(gateway.usage()["cost_usd"]) == micro_usd(first["cost_usd"]) + micro_usd(
+        second["cost_usd"]
+    )
 
 
 def test_nothing_is_retried_once_output_has_been_sent(rig):
@@ -100,7 +102,11 @@ def test_nothing_is_retried_once_output_has_been_sent(rig):
 
     mock = rig.mock(break_off)
     reply = rig.gateway(mock, acme=PATIENT).chat(stream=True)
-    assert (reply.text, reply.events[-1]["error"]["code"], len(mock.exchanges)) == ("half", "upstream_error", 1)
+    assert (reply.text, reply.events[-1]["error"]["code"], len(mock.exchanges)) == (
+        "half",
+        "upstream_error",
+        1,
+    )
 
 
 def test_a_stream_that_failed_before_it_began_is_retried(rig):
@@ -153,7 +159,9 @@ def test_a_429_that_outlasts_the_deadline_is_passed_on_and_pauses_the_upstream(r
 
 
 def test_one_tenants_failures_open_only_its_own_circuit_until_a_probe_succeeds(rig):
-    mock = rig.mock(lambda exchange: (failing(500) if exchange.json["user"] == "bad" else succeeding)(exchange))
+    mock = rig.mock(
+        lambda exchange: (failing(500) if exchange.json["user"] == "bad" else succeeding)(exchange)
+    )
     breaker = {"breaker": {"failures": 3, "cooldown": "3s"}}
     gateway = rig.gateway(mock, upstream=breaker, acme={"retries": "off"}, tenants={"other": {}})
     assert [gateway.chat(user="bad").status for _ in range(4)] == [500, 500, 500, 503]
@@ -221,19 +229,24 @@ def test_a_free_fallback_works_when_the_money_is_gone(rig):
         rig.engine(output_tokens=100),
         model={"fallback": "free"},
         models={"free": {"price": {"input": 0, "output": 0}}},
-        acme={"limits": {"spend": "$0.001/day"}, "when_spent": ["fallback"]},
+        acme={"limits": {"spend": "$0.0012/day"}, "when_spent": ["fallback"]},
     )
     used = [gateway.chat(max_tokens=100).ok().headers["x-tokenweir-fallback"] for _ in range(3)]
     assert used == [None, "free", "free"]
 
 
 def test_shorten_spends_what_is_left_and_no_more(rig):
-    gateway = rig.gateway(rig.engine(output_tokens=500), acme={"limits": {"spend": "$0.0012/day"}, "when_spent": ["shorten"]})
+    gateway = rig.gateway(
+        rig.engine(output_tokens=500), acme={"limits": {"spend": "$0.0016/day"}, "when_spent": ["shorten"]}
+    )
     assert gateway.chat(max_tokens=100).ok().headers["x-tokenweir-max-output"] is None
     short = gateway.chat(max_tokens=100).ok()
-    assert 16 <= int(short.headers["x-tokenweir-max-output"]) == short.json["usage"]["completion_tokens"] < 100
+    assert (
+        16 <= int(short.headers["x-tokenweir-max-output"]) == short.json["usage"]["completion_tokens"] < 100
+    )
     assert gateway.chat(max_tokens=100).refusal == (429, "insufficient_quota")
-    assert 1100 < micro_usd(gateway.usage()["cost_usd"]) <= 1200
+    first, second, _ = gateway.records(3)
+    assert 1600 - 8 < micro_usd(first["cost_usd"]) + micro_usd(second["held_usd"]) <= 1600
 
 
 def test_money_that_is_only_held_brings_no_fallback(rig):
@@ -242,7 +255,7 @@ def test_money_that_is_only_held_brings_no_fallback(rig):
         engine,
         model={"fallback": "free"},
         models={"free": {"price": {"input": 0, "output": 0}}},
-        acme={"limits": {"spend": "$0.001/day"}, "when_spent": ["fallback", "shorten"]},
+        acme={"limits": {"spend": "$0.0012/day"}, "when_spent": ["fallback", "shorten"]},
     )
     running = gateway.stall(max_tokens=100)
     assert gateway.chat(max_tokens=100).refusal == (429, "rate_limit_exceeded")

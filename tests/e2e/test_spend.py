@@ -133,7 +133,12 @@ def test_money_that_is_only_held_is_a_wait_and_not_a_spent_quota(rig: Rig, engin
 
 
 def test_requests_that_did_no_work_leave_no_phantom_spend(rig: Rig, engine: Engine):
-    config = policy(engine.url, acme={"limits": {"spend": "$1/total"}}, models={"gone": {"upstream": "dead"}})
+    config = policy(
+        engine.url,
+        upstream={"breaker": "off"},
+        acme={"limits": {"spend": "$1/total"}, "retries": "off"},
+        models={"gone": {"upstream": "dead"}},
+    )
     config["upstreams"]["dead"] = {"kind": "vllm", "url": rig.dead_url}
     gateway = rig.serve(config)
     gateway.chat().ok()
@@ -145,7 +150,9 @@ def test_requests_that_did_no_work_leave_no_phantom_spend(rig: Rig, engine: Engi
 
 
 def test_an_unknown_outcome_costs_the_whole_hold(rig: Rig, engine: Engine):
-    gateway = rig.gateway(engine, upstream={"kind": "compatible", "timeouts": {"first_byte": "1s"}})
+    gateway = rig.gateway(
+        engine, upstream={"kind": "compatible", "timeouts": {"first_byte": "1s"}}, acme={"retries": "off"}
+    )
     assert gateway.chat(max_tokens=5000, fake={"status": 504}).status == 504
     assert gateway.chat(max_tokens=5000, fake={"stall_after": 0}).refusal == (504, "upstream_timeout")
     for record in gateway.records(2):

@@ -242,7 +242,7 @@ def gzip_stream(exchange: Exchange) -> None:
 
 def test_gzip_that_was_not_asked_for_is_undone(rig: Rig):
     mock = rig.mock(gzip_stream)
-    gateway = rig.gateway(mock)
+    gateway = rig.gateway(mock, acme={"retries": "off"})
     accept = {"Accept-Encoding": "gzip"}
     replies = [gateway.chat(headers=accept, stream=True) for _ in range(2)]
     whole = json.dumps(answer()).encode()

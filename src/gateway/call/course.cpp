@@ -236,6 +236,7 @@ void Course::dispatch() {
   if (bound.sequences > 0 && bound.output_cap != record.requested_output)
     call_.reply.changed_output_cap = bound.output_cap;
   if (!record.fallback_from.empty()) call_.reply.fallback = record.model;
+  grant_.shadow_limit = shadow_limit_of(call_.key(), submission.task, grant_);
   if (grant_.shadow_limit) {
     record.shadow_limit = grant_.shadow_limit->text();
     call_.context.metrics.count_shadow_refusal(record.tenant, *grant_.shadow_limit);
