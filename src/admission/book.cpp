@@ -25,6 +25,10 @@ bool is_current(const Counter& counter, const Limit& limit, Time now) {
          (limit.shape != Shape::window || now < counter.window().end);
 }
 
+bool is_forgettable(const std::unique_ptr<Entry>& entry) {
+  return entry->pins == 0 && !entry->changed && entry->counter.is_idle();
+}
+
 auto gravity(const Lack& lack) {
   const bool incurable = lack.obstacle >= Obstacle::spent && !lack.wait;
   return std::tuple{lack.obstacle == Obstacle::too_large, incurable, lack.wait.value_or(Duration{}),
@@ -92,6 +96,14 @@ Entries Book::find(const Claims& claims, Time now) {
   for (const Claim& claim : claims) {
     if (claim.set->limits.empty()) continue;
     Account& account = account_of(claim);
+    // A task that was only refused, or asked about, has not begun.
+    if (claim.set->scope == Scope::task && std::ranges::all_of(account.entries, is_forgettable)) {
+      for (const auto& entry : account.entries) {
+        const Limit limit = entry->counter.limit();
+        if (limit.period == Period::total && now < entry->counter.window().end)
+          entry->counter = Counter{limit, claim.set->calendar.window_at(limit.period, now), now};
+      }
+    }
     for (const Limit& limit : claim.set->limits) {
       Entry& entry = current_entry(account, limit, claim.set->calendar, now);
       if (entry.counter.limit() != limit) ++revision_;
@@ -187,10 +199,7 @@ void Book::sweep(Time now, std::size_t owners) {
   for (owners = std::min(owners, accounts_.size()); owners > 0; --owners) {
     if (sweep_position_ >= accounts_.size()) sweep_position_ = 0;
     Account& account = *accounts_[sweep_position_];
-    const auto is_forgettable = [&](const auto& entry) {
-      entry->counter.advance(entry->counter.limit(), now);
-      return entry->pins == 0 && !entry->changed && entry->counter.is_idle();
-    };
+    for (const auto& entry : account.entries) entry->counter.advance(entry->counter.limit(), now);
     account.entries.erase(std::remove_if(account.entries.begin(), account.entries.end(), is_forgettable),
                           account.entries.end());
     if (!account.entries.empty()) {

@@ -9,17 +9,21 @@
 namespace tokenweir {
 
 class Context;
+class ReservationDesk;
 class Snapshot;
 
 // Thread-safe.
 class TenantApi {
  public:
   TenantApi(Context& chores, const std::shared_ptr<const Snapshot>& snapshot);
-  ~TenantApi();
-  void reload(const std::shared_ptr<const Snapshot>& snapshot);
+  void reload(const std::shared_ptr<const Snapshot>& /*snapshot*/) {}
 
   // Takes any method and any path under it, on the context's thread.
   void serve(Context& context, net::Exchange& exchange, Arrival arrival);
+
+ private:
+  Context& chores_;
+  std::weak_ptr<ReservationDesk> desk_;  // The context for chores owns it.
 };
 
 }  // namespace tokenweir
