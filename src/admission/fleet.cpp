@@ -70,6 +70,14 @@ bool Lineup::may_run(const Need& need, std::size_t replica) const {
   return !is_avoided(need, replica) && replicas[replica]->can_ever_hold(need);
 }
 
+ReplicaSet Lineup::open_to(const Need& need) const {
+  ReplicaSet open;
+  for (std::size_t index = 0; index < replicas.size(); ++index) {
+    if (may_run(need, index)) open.push_back(replicas[index].get());
+  }
+  return open;
+}
+
 bool Lineup::needs_headroom_kv(const Need& need) const {
   for (std::size_t index = 0; index < replicas.size(); ++index) {
     if (may_run(need, index) && !replicas[index]->needs_headroom_kv(need)) return false;
@@ -83,9 +91,9 @@ std::int64_t Lineup::running() const {
   return sum;
 }
 
-std::variant<Placement, Scarcity> Lineup::place(const Need& need, Rivals rivals,
+std::variant<Placement, Scarcity> Lineup::place(const Need& need,
+                                                absl::FunctionRef<Rivals(const Replica&)> rivals_for,
                                                 std::span<const Replica* const> promised, Time now) const {
-  rivals.short_lane_is_busy |= now < pool->short_lane_busy_until;
   const Attraction attraction{*this, need};
   const auto cost = [&](const Placement& placement) {
     const Replica& replica = *replicas[placement.replica];
@@ -98,6 +106,8 @@ std::variant<Placement, Scarcity> Lineup::place(const Need& need, Rivals rivals,
   for (std::size_t index = 0; index < replicas.size(); ++index) {
     const Replica& replica = *replicas[index];
     if (!may_run(need, index)) continue;
+    Rivals rivals = rivals_for(replica);
+    rivals.short_lane_is_busy |= now < pool->short_lane_busy_until;
     rivals.promised_to_long = std::ranges::find(promised, &replica) != promised.end();
     const auto offer = replica.offer(need, rivals, now);
     if (const Seat* seat = std::get_if<Seat>(&offer)) {

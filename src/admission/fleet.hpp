@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include <absl/functional/function_ref.h>
+
 #include "admission/recent_mean.hpp"
 #include "admission/replica.hpp"
 #include "admission/scheduler.hpp"
@@ -35,6 +37,9 @@ struct Placement {
   Seat seat;
 };
 
+// Only for comparing: a reload may have ended them.
+using ReplicaSet = absl::InlinedVector<const Replica*, 4>;
+
 // A pool's replicas as one configuration lists them. Requests share it, and keep it across a reload.
 struct Lineup {
   PoolState* pool = nullptr;
@@ -44,12 +49,14 @@ struct Lineup {
   // Avoided replicas count here: a request that only they can hold is early, not too large.
   bool can_ever_hold(const Need& need) const;
   bool may_run(const Need& need, std::size_t replica) const;
+  ReplicaSet open_to(const Need& need) const;
   bool needs_headroom_kv(const Need& need) const;
   std::int64_t running() const;
 
   // Of the replicas that have a seat, the one with the most of the prefix cached, unless it is well above the
   // mean load; else the least loaded. Those in `promised` are kept for a long request.
-  std::variant<Placement, Scarcity> place(const Need& need, Rivals rivals,
+  std::variant<Placement, Scarcity> place(const Need& need,
+                                          absl::FunctionRef<Rivals(const Replica&)> rivals_for,
                                           std::span<const Replica* const> promised, Time now) const;
   // Where a long request is owed its lane's share; null if the lane has it everywhere.
   const Replica* owing_long(const Need& need) const;

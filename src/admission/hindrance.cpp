@@ -108,14 +108,17 @@ std::optional<Placement> check_pool(const Contender& contender, const Need& need
     found.push_back(at_once({.lack = Lack{Obstacle::too_large}}));
     return std::nullopt;
   }
-  Rivals rivals;
-  for (const Block& block : blocks) {
-    if (block.pool != lineup.pool || !is_ahead(block, contender)) continue;
-    rivals.ahead_in_lane |= block.is_long == contender.request.is_long;
-    rivals.ahead_needs_all |= block.needs_headroom_kv;
-    rivals.short_lane_is_busy |= !block.is_long;
-  }
-  const auto answer = lineup.place(need, rivals, promised, now);
+  const auto rivals_for = [&](const Replica& replica) {
+    Rivals rivals;
+    for (const Block& block : blocks) {
+      if (std::ranges::count(block.replicas, &replica) == 0 || !is_ahead(block, contender)) continue;
+      rivals.ahead_in_lane |= block.is_long == contender.request.is_long;
+      rivals.ahead_needs_all |= block.needs_headroom_kv;
+      rivals.short_lane_is_busy |= !block.is_long;
+    }
+    return rivals;
+  };
+  const auto answer = lineup.place(need, rivals_for, promised, now);
   if (const auto* placement = std::get_if<Placement>(&answer)) return *placement;
   found.push_back({.scarcity = std::get<Scarcity>(answer), .recheck = lineup.next_change(now)});
   return std::nullopt;

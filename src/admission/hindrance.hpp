@@ -30,6 +30,7 @@ struct Block {
   const PoolState* pool = nullptr;  // If there is no entry.
   bool is_long = false;
   bool needs_headroom_kv = false;
+  ReplicaSet replicas;  // Those of the pool that it waits for.
 };
 
 // A request at its place in the fair order.

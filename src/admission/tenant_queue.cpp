@@ -7,8 +7,10 @@ namespace tokenweir::admit {
 namespace {
 
 Route route_of(const Request& request) {
-  Route route{
-      .lineup = request.lineup.get(), .is_long = request.is_long, .size_class = size_class(request, true)};
+  Route route{.lineup = request.lineup.get(),
+              .is_long = request.is_long,
+              .size_class = size_class(request, true),
+              .avoided = request.ticket->avoided};
   for (const Entry* entry : request.entries) {
     if (is_shared(entry->owner->scope)) route.limits.push_back(entry);
   }
@@ -47,7 +49,8 @@ void TenantQueue::push(Request& request) {
   const auto known = std::ranges::find_if(flows_, [&](const auto& flow) {
     const Request& first = flow->first();
     return flow->size_class == size && first.is_long == request.is_long && first.lineup == request.lineup &&
-           first.ticket->key == request.ticket->key && first.entries == request.entries;
+           first.ticket->key == request.ticket->key && first.entries == request.entries &&
+           first.ticket->avoided == request.ticket->avoided;
   });
   request.flow = known != flows_.end()
                      ? known->get()

@@ -19,6 +19,7 @@ struct Route {
   bool may_use_headroom = false;
   int size_class = 0;  // Against the shared buckets.
   absl::InlinedVector<const Entry*, 6> limits;
+  std::vector<bool> avoided;
 
   bool operator==(const Route&) const = default;
 };

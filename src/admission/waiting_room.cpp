@@ -45,6 +45,7 @@ Time block(const Contender& contender, const Hindrances& hindrances, bool may_ea
   Block& made = blocks.emplace_back(Block{contender.rank, contender.finish, contender.size_class, entry});
   if (entry == nullptr) {
     made.pool = &request.pool();
+    made.replicas = request.lineup->open_to(need_of(request));
     made.is_long = request.is_long;
     made.needs_headroom_kv = request.lineup->needs_headroom_kv(need_of(request));
   } else if (Earmarks* earmarks = may_earmark && hindrance.is_first ? earmarks_for(hindrance) : nullptr) {
