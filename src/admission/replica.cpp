@@ -13,6 +13,12 @@ std::int64_t Replica::headroom_of(std::int64_t slots) const {
   return std::clamp<std::int64_t>(slots - 1, 0, share);
 }
 
+void Replica::set_elsewhere(const Elsewhere& latest) {
+  all_ = all_ - Load{elsewhere_.running - latest.running, elsewhere_.kv - latest.kv};
+  long_ = long_ - Load{elsewhere_.long_running - latest.long_running, elsewhere_.long_kv - latest.long_kv};
+  elsewhere_ = latest;
+}
+
 double Replica::load() const {
   const auto fraction = [](std::int64_t part, std::int64_t whole) {
     return static_cast<double>(part) / static_cast<double>(std::max<std::int64_t>(1, whole));
@@ -67,7 +73,7 @@ std::variant<Seat, Scarcity> Replica::offer(const Need& need, const Rivals& riva
   const Tokens kept_kv = part_of(pool - (seat.is_giant ? seat.kv : giant_kv_), capacity_.headroom);
   const std::int64_t kept_slots = slots ? headroom_of(*slots) : 0;
   const Load ordinary = all_ - headroom_;
-  const bool has_slot = !slots || ordinary.running < *slots - kept_slots;
+  const bool has_slot = !slots || ordinary.running + elsewhere_.in_line < *slots - kept_slots;
   const bool has_kv =
       !capacity_.kv_tokens || ordinary.running == 0 || ordinary.kv + seat.kv <= pool - kept_kv;
   if (has_slot && has_kv && !must_yield(need, rivals)) return seat;

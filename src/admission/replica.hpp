@@ -39,10 +39,21 @@ struct Seat {
   Service turn_at = 0;    // Its tenant's counter when it started.
 };
 
+// What other gateways run on a replica, and how many of them are in line for a slot before this one.
+struct Elsewhere {
+  std::int64_t running = 0;
+  Tokens kv;
+  std::int64_t long_running = 0;
+  Tokens long_kv;
+  std::int64_t in_line = 0;
+};
+
 class Replica {
  public:
   const Capacity& capacity() const { return capacity_; }
   void set_capacity(const Capacity& capacity) { capacity_ = capacity; }
+  const Elsewhere& elsewhere() const { return elsewhere_; }
+  void set_elsewhere(const Elsewhere& latest);
   std::int64_t running() const { return all_.running; }
   Tokens kv_reserved() const { return all_.kv; }
   std::int64_t headroom_slots() const { return capacity_.slots ? headroom_of(*capacity_.slots) : 0; }
@@ -88,6 +99,7 @@ class Replica {
 
   Capacity capacity_;
   Pressure pressure_;
+  Elsewhere elsewhere_;  // It is counted in `all_` and `long_`.
   Load all_;
   Load long_;
   Load headroom_;
