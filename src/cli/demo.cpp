@@ -8,6 +8,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
+#include "cli/demo_crowd.hpp"
 #include "cli/node.hpp"
 #include "fake_engine/engine.hpp"
 #include "gateway/reply_headers.hpp"
@@ -27,6 +28,11 @@ tiers:
     max_input_tokens: 16000
     max_output_tokens: 2000
     limits: {weighted_tokens: 120000/min, spend: $0.10/day}
+)";
+
+constexpr std::string_view crowd_tier_text = R"(  standard:
+    queue: {depth: 30, wait: 20s}
+    limits: {weighted_tokens: 2000000/min, spend: $15/day}
 )";
 
 struct Settings {
@@ -109,23 +115,43 @@ void show_requests(const std::string& url, const std::string& key) {
   for (int sent = 0; sent < 10 && answer.status == 200; ++sent) show(answer = ask(url, key, greedy));
 }
 
+void show_flood(DemoCrowd& crowd) {
+  fmt::print(
+      "\n4. Held: \"flooder\" sends up to 20 requests a second to the engine's 8 slots, and \"quiet\" sends "
+      "one.\n"
+      "   Both are on this tier:\n\n{}\n",
+      crowd_tier_text);
+  std::fflush(stdout);
+  const auto [flooder, quiet] = crowd.wait_for_answers();
+  for (const auto& [name, tally] : {std::pair{"flooder", flooder}, std::pair{"quiet", quiet}}) {
+    fmt::print("   {:<8}{:>3} answered, {:>3} refused, longest wait {} ms\n", name, tally.answered,
+               tally.refused, tally.longest_wait_ms);
+  }
+}
+
 int run_demo(const Settings& settings) {
   if (!Endpoint::parse(settings.listen)) throw std::runtime_error("--listen must be like 127.0.0.1:8080");
   const ScratchFolder folder;
   const EngineThread engine;
   const std::string key = new_secret("tw-");
+  const std::string flooder_key = new_secret("tw-");
+  const std::string quiet_key = new_secret("tw-");
   const std::string admin_token = new_secret("tw-admin-");
   const std::string config_path = folder.path() + "/tokenweir.yaml";
   std::ofstream{config_path} << fmt::format(R"(listen: "{}"
 admin: {{listen: "127.0.0.1:0", token: {}}}
 access_log: "off"
+drain_timeout: 1s
 upstreams:
-  fake: {{url: "http://{}/v1"}}
-{}tenants:
+  fake: {{url: "http://{}/v1", capacity: {{concurrency: 8, kv_tokens: 65536, headroom: 25%}}}}
+limits: {{spend: $20000/month}}
+{}{}tenants:
   acme: {{tier: trial, keys: [{{name: demo, secret: {}}}]}}
+  flooder: {{tier: standard, keys: [{{name: scraper, secret: {}}}]}}
+  quiet: {{tier: standard, keys: [{{name: assistant, secret: {}}}]}}
 )",
                                             settings.listen, admin_token, engine.endpoint().text(),
-                                            policy_text, key);
+                                            policy_text, crowd_tier_text, key, flooder_key, quiet_key);
   Node node{config_path, load_or_throw(config_path).policy};
   const std::string chat_url = node.url() + "/v1/chat/completions";
   const std::string usage_url = node.admin_url() + "/admin/v1/usage";
@@ -136,11 +162,16 @@ upstreams:
       policy_text);
   show_requests(chat_url, key);
   fmt::print("\nThe bill so far:\n   {}\n", ask(usage_url, admin_token).body);
+  DemoCrowd crowd{chat_url, flooder_key, quiet_key};
+  show_flood(crowd);
   fmt::print(
       "\nTry it:\n\n  curl -i {} -H 'Authorization: Bearer {}' -d '{}'\n\n  curl {} -H 'Authorization: "
       "Bearer {}'\n",
       chat_url, key, chat_body("hi", 20), usage_url, admin_token);
   if (settings.once) return node.stop();
+  // A browser sends no fragment to any server, and the page takes this one out of its address.
+  fmt::print("\nThe flood goes on for {} minutes. Watch it on the dashboard:\n\n  {}/#token={}\n",
+             DemoCrowd::lifetime.count(), node.admin_url(), admin_token);
   fmt::print("\nPress Ctrl-C to stop.\n");
   std::fflush(stdout);
   return node.serve_until_signalled();

@@ -1,0 +1,56 @@
+// Usage records, as rows.
+import { h } from "../core/dom.js";
+import { compact, count, duration, moment, usd, words } from "../core/format.js";
+import { badge, empty, link, name, nothing, tenantLink } from "../ui/parts.js";
+import { table } from "../ui/table.js";
+import { causeText } from "./refusals.js";
+
+/** @import { Child } from "../core/dom.js" */
+/** @import { Tone } from "../ui/parts.js" */
+/** @import { UsageRecord } from "../types.js" */
+
+/** @type {Record<string, Tone>} */
+const tones = { completed: "good", refused: "bad", client_left: "plain", adjusted: "violet" };
+
+/** @param {UsageRecord} record */
+export const outcomeTone = (record) => tones[record.outcome] ?? "warn";
+
+/** @param {UsageRecord} record */
+export function outcomeBadge(record) {
+  if (record.reuse) return badge(record.reuse === "replayed" ? "Replayed" : "Cache hit", "violet");
+  const isRefusal = record.outcome === "refused" && record.error_code;
+  const text = isRefusal ? causeText(isRefusal, record.limit) : words(record.outcome);
+  return badge(record.count ? `${text} × ${count(record.count)}` : text, outcomeTone(record));
+}
+
+/** @param {UsageRecord} record */
+export const requestLink = ({ request_id }) =>
+  request_id ? link(["requests", request_id], h("code", {}, request_id.slice(0, 12))) : nothing();
+
+/** @param {UsageRecord} record */
+export const tokensText = ({ input_tokens, output_tokens }) =>
+  input_tokens || output_tokens ? `${compact(input_tokens)} / ${compact(output_tokens)}` : nothing();
+
+/** @param {UsageRecord} record */
+export const costText = ({ cost_usd }) => (Number(cost_usd) ? usd(cost_usd) : nothing());
+
+/**
+ * @param {UsageRecord[]} records
+ * @param {{withTenant?: boolean, advice?: Child}} options
+ */
+export const recordsTable = (records, { withTenant = true, advice } = {}) =>
+  table(
+    records,
+    [
+      ["Request", requestLink],
+      ["Arrived (UTC)", (record) => h("span", "muted figures", moment(record.time))],
+      withTenant && ["Tenant", (record) => tenantLink(record.tenant)],
+      ["Key", (record) => name(record.key)],
+      ["Model or tool", (record) => name(record.tool ?? record.model)],
+      ["Outcome", outcomeBadge],
+      ["Waited", (record) => (record.queue_ms ? duration(record.queue_ms) : nothing()), "number"],
+      ["Tokens in / out", tokensText, "number"],
+      ["Charged", costText, "number"],
+    ],
+    empty("requests", "No requests", advice),
+  );

@@ -1,0 +1,179 @@
+// Spend against caps, and where it is heading.
+import { get } from "../core/api.js";
+import { h } from "../core/dom.js";
+import { pageFeed } from "../core/feed.js";
+import { forecast } from "../core/forecast.js";
+import { clock, compactUsd, date, day, hour, iso, usd } from "../core/format.js";
+import { now } from "../core/live.js";
+import { countingSince } from "../core/usage.js";
+import { chart } from "../ui/chart.js";
+import { panel, stat } from "../ui/panel.js";
+import { empty, legend } from "../ui/parts.js";
+import { footnote } from "../ui/table.js";
+import { capRows, capUsd, soon } from "./limits.js";
+
+/** @import { Child } from "../core/dom.js" */
+/** @import { Feed } from "../core/feed.js" */
+/** @import { Series } from "../ui/chart.js" */
+/** @import { Cap, Caps, Usage } from "../types.js" */
+/** @typedef {Awaited<ReturnType<typeof loadSpend>>} Spend */
+
+const spendersToCheck = 20;
+
+function thisMonth() {
+  const time = new Date(now());
+  const [year, month] = [time.getUTCFullYear(), time.getUTCMonth()];
+  return { start: Date.UTC(year, month), end: Date.UTC(year, month + 1) };
+}
+
+/**
+ * The caps that are shared, and those of the tenants that spent most today and this month.
+ * @returns {Promise<Caps>}
+ */
+async function platformCaps() {
+  const spenders = [now() - (now() % day), thisMonth().start].map((from) =>
+    get(["usage"], {
+      from: iso(from),
+      group_by: "tenant",
+      having: "tenant",
+      sort: "cost_usd",
+      limit: spendersToCheck,
+    }),
+  );
+  /** @type {Usage[]} */
+  const reports = await Promise.all(spenders);
+  return get(["caps"], {
+    tenant: [...new Set(reports.flatMap(({ groups }) => groups.map(({ tenant }) => tenant)))],
+  });
+}
+
+/**
+ * The cap on all of the spend of a scope that has the longest window.
+ * @param {Cap[]} caps
+ * @param {string} scope
+ */
+function mainCap(caps, scope) {
+  const whole = caps.filter((cap) => cap.scope === scope && cap.meter === "spend" && !cap.model);
+  return ["month", "week", "day"].flatMap((period) => whole.filter((cap) => cap.period === period))[0];
+}
+
+/** @param {string} [tenant] */
+async function loadSpend(tenant) {
+  /** @type {[Caps, number]} */
+  const [caps, since] = await Promise.all([tenant ? get(["caps", tenant]) : platformCaps(), countingSince()]);
+  const cap = mainCap(caps.caps, tenant ? "tenant" : "global");
+  const { start, end } = cap
+    ? { start: Date.parse(cap.starts_at ?? ""), end: Date.parse(cap.resets_at ?? "") }
+    : thisMonth();
+  /** @type {Usage} */
+  const report = await get(["usage"], { from: iso(start), tenant, group_by: "hour" });
+  const [used, time, ceiling] = [Number(report.cost_usd), now(), cap && Number(cap.limit)];
+  const ahead = forecast({ used, from: Math.max(start, since), now: time, end, cap: ceiling });
+  return { ...caps, since, cap, ceiling, start, end, time, used, ahead, hours: report.groups };
+}
+
+/** @param {string} [tenant] Without one, the whole platform's. */
+export const spendFeed = (tenant) => pageFeed(() => loadSpend(tenant), 10_000);
+
+/** @param {Spend} spend */
+const windowText = ({ cap }) => (cap?.period === "day" ? "today" : `this ${cap?.period ?? "month"}`);
+
+/**
+ * @param {Spend} spend
+ * @returns {Child}
+ */
+function forecastText({ ahead, ceiling, end }) {
+  if (ahead?.runsOutAt)
+    return h("span", "warn ink", `Reaches its ${capUsd(ceiling ?? 0)} cap ${soon(ahead.runsOutAt)}`);
+  if (!ahead) return ceiling === undefined ? "No cap is set" : `Of a ${capUsd(ceiling)} cap`;
+  const total = ahead.total < 100 ? usd(ahead.total) : capUsd(Math.round(ahead.total));
+  return `On pace for ${total} ${ceiling === undefined ? `by ${date(end - 1)}` : `of ${capUsd(ceiling)}`}`;
+}
+
+/** @param {Feed<Spend>} feed */
+export const spendStat = (feed) =>
+  stat("Spend", feed, (spend) => [
+    [usd(spend.used), h("small", {}, ` ${windowText(spend)}`)],
+    forecastText(spend),
+  ]);
+
+/** @param {Spend} spend */
+function runningTotal({ hours, start, time }) {
+  const costs = new Map(hours.map((group) => [Date.parse(group.hour), Number(group.cost_usd)]));
+  const points = [{ x: start, y: 0 }];
+  let total = 0;
+  for (let begins = start - (start % hour); begins <= time; begins += hour) {
+    total += costs.get(begins) ?? 0;
+    points.push({ x: Math.min(begins + hour, time), y: total });
+  }
+  return points;
+}
+
+/** @param {Spend} spend */
+function spendChart(spend) {
+  const { start, end, time, used, ahead, ceiling, cap } = spend;
+  if (spend.hours.length === 0)
+    return empty("spend", `Nothing spent ${windowText(spend)}`, forecastText(spend));
+  const point = (/** @type {number} */ x, /** @type {number} */ y) => ({ x, y });
+  /** @type {Series[]} */
+  const series = [{ label: "Spent", tone: "accent", look: "area", points: runningTotal(spend) }];
+  if (ahead) {
+    // Spend stops at a cap that is enforced.
+    const top = Math.max(used, ceiling ?? 0);
+    const stopsAt = cap?.mode === "enforce" && ahead.runsOutAt;
+    const onward = stopsAt ? [point(stopsAt, top), point(end, top)] : [point(end, ahead.total)];
+    series.push({
+      label: "Forecast",
+      tone: "accent",
+      look: "dashed",
+      points: [point(time, used), ...onward],
+    });
+  }
+  if (ceiling !== undefined) {
+    series.push({
+      label: "Cap",
+      tone: "bad",
+      look: "dashed",
+      points: [point(start, ceiling), point(end, ceiling)],
+    });
+  }
+  const isDay = end - start < 2 * day;
+  return chart({
+    summary: `${usd(used)} spent ${windowText(spend)}`,
+    series,
+    x: {
+      min: start,
+      max: end,
+      step: isDay ? 3 * hour : day,
+      tick: isDay ? clock : date,
+      title: (x) => `${date(x)}, ${clock(x)}`,
+    },
+    y: { tick: compactUsd, value: usd },
+  });
+}
+
+/**
+ * @param {Feed<Spend>} feed
+ * @param {number} span
+ */
+export function forecastPanel(feed, span) {
+  const tools = legend(["Spent", "accent"], ["Forecast", "accent", true], ["Cap", "bad", true]);
+  return panel({ title: "Spend", note: "At the average pace so far", tools, span }, feed, spendChart);
+}
+
+/**
+ * @param {Feed<Spend>} feed
+ * @param {{title: string, note: string, span: number, tools?: Child}} frame
+ * @param {number} most
+ */
+export function capsPanel(feed, frame, most) {
+  return panel(frame, feed, ({ caps, total, since }) => {
+    if (total === 0)
+      return empty("spend", "No caps", "Nothing bounds this bill. Add a spend limit to the configuration.");
+    const shown = caps.slice(0, most);
+    return [
+      capRows(shown, since),
+      total > shown.length && footnote(`The fullest ${shown.length} of ${total}.`),
+    ];
+  });
+}

@@ -1,0 +1,83 @@
+#include <algorithm>
+
+#include "admin/dashboard/views.hpp"
+#include "gateway/context.hpp"
+#include "gateway/health/upstream_health.hpp"
+#include "gateway/snapshot.hpp"
+#include "store/store.hpp"
+
+namespace tokenweir::dashboard {
+namespace {
+
+constexpr std::size_t most_tenants = 50;
+
+using TenantState = LiveState::TenantState;
+
+void add_tenants(JsonObject& json, std::vector<TenantState> tenants) {
+  TenantState all;
+  for (const TenantState& tenant : tenants) {
+    all.in_flight += tenant.in_flight;
+    all.waiting += tenant.waiting;
+  }
+  json.number("in_flight", all.in_flight)
+      .number("waiting", all.waiting)
+      .number("active_tenants", std::ssize(tenants));
+
+  std::ranges::sort(tenants, {}, [](const TenantState& tenant) {
+    return std::pair{-tenant.in_flight - tenant.waiting, std::string_view{tenant.tenant}};
+  });
+  tenants.resize(std::min(tenants.size(), most_tenants));
+  json.raw("tenants", objects(tenants, [](JsonObject& item, const TenantState& tenant) {
+             item.text("tenant", tenant.tenant)
+                 .number("in_flight", tenant.in_flight)
+                 .number("waiting", tenant.waiting);
+           }));
+}
+
+// Nothing is known of it if the policy has changed since its health was reported.
+Capacity capacity_of(const Policy& policy, const ReplicaHealth& health) {
+  const auto upstream = std::ranges::find(policy.upstreams, health.upstream, &Upstream::name);
+  if (upstream == policy.upstreams.end()) return {};
+  const auto replica = std::ranges::find(upstream->pool.replicas, health.replica, &Pool::Replica::id);
+  return replica == upstream->pool.replicas.end() ? Capacity{} : replica->capacity;
+}
+
+void describe_replica(JsonObject& json, const ReplicaHealth& health, const Capacity& capacity,
+                      const std::vector<ReplicaLoad>& loads) {
+  const auto found = std::ranges::find_if(loads, [&](const ReplicaLoad& load) {
+    return load.pool == health.upstream && load.replica == health.replica;
+  });
+  const ReplicaLoad load = found == loads.end() ? ReplicaLoad{} : *found;
+  json.text("upstream", health.upstream)
+      .text("url", health.replica)
+      .flag("circuit_open", health.is_open)
+      .flag("paused", health.is_paused)
+      .number("running", load.running)
+      .number("kv_reserved", load.kv_reserved.n);
+  if (capacity.slots) json.number("slots", *capacity.slots);
+  if (capacity.kv_tokens) json.number("kv_tokens", capacity.kv_tokens->n);
+}
+
+}  // namespace
+
+AdminAnswer live(AdminRequest& request) {
+  if (!request.query.empty()) return no_parameters(request);
+  Ledger& ledger = request.store.ledger();
+  LiveState state = ledger.live_state();
+  AdminReply reply;
+  JsonObject json{reply.body};
+  json.text("time", time_text(utc_now()))
+      .flag("may_change", request.may_change)
+      .flag("store_healthy", ledger.healthy())
+      .flag("shared_store", request.store.is_shared())
+      .flag("draining", request.services.draining)
+      .text("held_usd", usd_digits(state.held));
+  add_tenants(json, std::move(state.tenants));
+  json.raw("replicas", objects(request.services.health->report(), [&](JsonObject& item, const auto& health) {
+             describe_replica(item, health, capacity_of(request.snapshot->policy(), health), state.replicas);
+           }));
+  json.close();
+  return reply;
+}
+
+}  // namespace tokenweir::dashboard
