@@ -72,7 +72,8 @@ class Client {
   };
   // Blocks until the first attempt to connect is over.
   Status await_status();
-  // Calls `watcher` on the client's thread: now, and at each change, before any reply from a new server.
+  // Calls `watcher` on the client's thread with the status and with each change of it, before any reply from a
+  // new server. What it uses must last until `stop`.
   void watch(std::function<void(const Status&)> watcher);
 
   // For timers and tasks that belong on the client's thread. They must never block.

@@ -1,0 +1,168 @@
+#include "store/redis/client.hpp"
+
+#include <array>
+#include <condition_variable>
+#include <future>
+#include <mutex>
+#include <stdexcept>
+#include <thread>
+
+#include <fmt/core.h>
+#include <openssl/sha.h>
+
+#include "store/redis/keys.hpp"
+#include "store/redis/router.hpp"
+
+namespace tokenweir::redis {
+namespace {
+
+template <class Start>
+Reply await(Start start) {
+  std::promise<Reply> promise;
+  std::future<Reply> future = promise.get_future();
+  start([kept = std::move(promise)](Reply reply) mutable { kept.set_value(std::move(reply)); });
+  Reply reply = future.get();
+  if (reply.failed()) throw std::runtime_error{reply.text};
+  return reply;
+}
+
+}  // namespace
+
+Script::Script(std::string source) : source_{std::move(source)} {
+  std::array<unsigned char, SHA_DIGEST_LENGTH> digest{};
+  SHA1(reinterpret_cast<const unsigned char*>(source_.data()), source_.size(), digest.data());
+  for (const unsigned char byte : digest) digest_ += fmt::format("{:02x}", byte);
+}
+
+class Client::Core {
+ public:
+  explicit Core(StoreSettings given) : settings{std::move(given)}, router{loop, settings} {
+    router.watch([this](const Status& status) {
+      const std::lock_guard lock{mutex_};
+      status_ = status;
+      slots_ = router.sample_slots();
+      has_status_.notify_all();
+    });
+    loop.post([this] { router.start(); });
+    thread_ = std::thread{[this] { loop.run(); }};
+  }
+
+  std::size_t slot_for(std::string_view key) const {
+    return settings.topology == StoreSettings::Topology::cluster ? slot_of(key) : 0;
+  }
+
+  // Calls that come in one turn of the loop go out in one write.
+  void submit(Call call) {
+    std::unique_lock lock{mutex_};
+    if (is_stopped_) {
+      lock.unlock();
+      if (call.later) call.later(failure("the store is closed"));
+      return;
+    }
+    inbox_.push_back(std::move(call));
+    if (inbox_.size() == 1) loop.post([this] { drain(); });
+  }
+
+  // With a slot of each primary.
+  std::pair<Status, std::vector<std::size_t>> await_status() {
+    std::unique_lock lock{mutex_};
+    has_status_.wait(lock, [this] { return status_ || is_stopped_; });
+    return {status_.value_or(Status{.trouble = "the store is closed"}), slots_};
+  }
+
+  void stop() {
+    if (const std::lock_guard lock{mutex_}; std::exchange(is_stopped_, true)) return;
+    has_status_.notify_all();
+    loop.post([this] {
+      router.stop();
+      loop.stop();
+    });
+    thread_.join();
+  }
+
+  const StoreSettings settings;
+  net::Loop loop;
+  Router router;
+
+ private:
+  void drain() {
+    {
+      const std::lock_guard lock{mutex_};
+      draining_.swap(inbox_);
+    }
+    for (Call& call : draining_) router.route(std::move(call));
+    draining_.clear();
+    router.flush();
+  }
+
+  std::vector<Call> draining_;
+  std::mutex mutex_;  // Guards from here to `is_stopped_`.
+  std::vector<Call> inbox_;
+  std::optional<Status> status_;
+  std::vector<std::size_t> slots_;
+  bool is_stopped_ = false;
+  std::condition_variable has_status_;
+  std::thread thread_;
+};
+
+Client::Client(const StoreSettings& settings) : core_{std::make_unique<Core>(settings)} {}
+
+Client::~Client() { stop(); }
+
+void Client::send(const Words& command, Later<Reply> later) {
+  Call request{command, std::move(later)};
+  if (command.size() > 1) request.slot = core_->slot_for(command[1]);
+  core_->submit(std::move(request));
+}
+
+void Client::run(const Script& script, const Words& keys, const Words& arguments, Later<Reply> later) {
+  Call request{{}, std::move(later)};
+  request.script = &script;
+  request.slot = core_->slot_for(keys.at(0));
+  request.add(std::to_string(keys.size()));
+  for (const std::string& key : keys) request.add(key);
+  for (const std::string& argument : arguments) request.add(argument);
+  core_->submit(std::move(request));
+}
+
+Reply Client::call(const Words& command) {
+  return await([&](Later<Reply> later) { send(command, std::move(later)); });
+}
+
+Reply Client::call(const Script& script, const Words& keys, const Words& arguments) {
+  return await([&](Later<Reply> later) { run(script, keys, arguments, std::move(later)); });
+}
+
+std::vector<std::string> Client::scan(const std::string& pattern) {
+  const auto [status, slots] = core_->await_status();
+  if (status.servers.empty()) throw std::runtime_error{status.trouble};
+  std::vector<std::string> keys;
+  for (const std::size_t slot : slots) {
+    std::string cursor = "0";
+    do {
+      Reply page = await([&](Later<Reply> later) {
+        Call request{{"SCAN", cursor, "MATCH", pattern, "COUNT", "1000"}, std::move(later)};
+        request.slot = slot;
+        core_->submit(std::move(request));
+      });
+      if (page.items.size() != 2) throw std::runtime_error{"the store gave no list of keys"};
+      cursor = page.items[0].text;
+      for (Reply& key : page.items[1].items) keys.push_back(std::move(key.text));
+    } while (cursor != "0");
+  }
+  std::ranges::sort(keys);
+  keys.erase(std::unique(keys.begin(), keys.end()), keys.end());
+  return keys;
+}
+
+Client::Status Client::await_status() { return core_->await_status().first; }
+
+void Client::watch(std::function<void(const Status&)> watcher) {
+  core_->loop.post([this, kept = std::move(watcher)] { core_->router.watch(kept); });
+}
+
+net::Loop& Client::loop() { return core_->loop; }
+
+void Client::stop() { core_->stop(); }
+
+}  // namespace tokenweir::redis
