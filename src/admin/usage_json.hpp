@@ -1,7 +1,6 @@
-// Usage questions and answers as the admin API and the command line spell them. Pure.
+// Usage answers as the admin API and the command line spell them. Pure.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -10,12 +9,15 @@
 
 namespace tokenweir {
 
-// Applies `from`, `to`, `group_by` or a filter to the query. Says what is wrong, if anything is.
-std::optional<std::string> set_usage_parameter(UsageQuery& query, std::string_view name,
-                                               std::string_view value);
-
 // `live` adds what only a running gateway knows: what is held and in flight.
 std::string usage_json(const UsageQuery& query, const UsageReport& report, bool live);
+// These two give a line to each group or, without `group_by`, one to the totals.
+std::string usage_json_lines(const UsageQuery& query, const UsageReport& report, bool live);
+std::string usage_csv(const UsageQuery& query, const UsageReport& report, bool live);
+
+// Whole lines.
+std::string record_csv_header();
+void append_record_csv(std::string& out, const UsageRecord& record);
 
 std::string counters_json(const std::vector<CounterView>& counters);
 

@@ -2,6 +2,7 @@
 
 #include "admin/routes.hpp"
 #include "admin/usage_json.hpp"
+#include "admin/usage_question.hpp"
 #include "core/text.hpp"
 #include "gateway/snapshot.hpp"
 #include "store/store.hpp"
@@ -11,6 +12,8 @@ namespace tokenweir {
 namespace {
 
 using Parameters = std::vector<std::pair<std::string, std::string>>;
+using About = UsageQuestion::About;
+using Format = UsageQuestion::Format;
 
 constexpr std::int64_t default_page = 1000;
 constexpr std::int64_t largest_page = 10'000;
@@ -19,45 +22,49 @@ Refusal bad_parameter(const std::string& name, const std::string& fault) {
   return {.message = "Bad query: " + fault + ".", .param = printable(name)};
 }
 
-AdminAnswer usage(Store& store, const Parameters& parameters) {
-  UsageQuery query;
-  for (const auto& [name, value] : parameters) {
-    if (const auto fault = set_usage_parameter(query, name, value)) return bad_parameter(name, *fault);
-  }
-  return AdminReply{usage_json(query, store.usage(query), true)};
+AdminReply lines_reply(std::string body, Format format, const std::string& more_headers) {
+  const char* type = format == Format::csv ? "text/csv; charset=utf-8" : "application/x-ndjson";
+  return {.body = std::move(body), .headers = fmt::format("content-type: {}\r\n{}", type, more_headers)};
 }
 
-AdminAnswer records(const std::filesystem::path& data_dir, const Parameters& parameters) {
-  UsageQuery query;
-  std::int64_t after = 0;
-  std::int64_t room = default_page;
-  for (const auto& [name, value] : parameters) {
-    const std::int64_t number = parse_digits<std::int64_t>(value).value_or(-1);
-    if (name == "after") {
-      after = number;
-      if (after < 0) return bad_parameter(name, "`after` must be the `next` of an earlier page");
-    } else if (name == "limit") {
-      room = number;
-      if (room < 1 || room > largest_page)
-        return bad_parameter(name, fmt::format("`limit` must be from 1 to {}", largest_page));
-    } else if (name == "group_by") {
-      return bad_parameter(name, "records cannot be grouped; ask /admin/v1/usage");
-    } else if (const auto fault = set_usage_parameter(query, name, value)) {
-      return bad_parameter(name, *fault);
-    }
-  }
+AdminAnswer totals(Store& store, const UsageQuestion& question) {
+  const UsageReport report = store.usage(question.query);
+  const Format format = question.format.value_or(Format::json);
+  if (format == Format::json) return AdminReply{usage_json(question.query, report, true)};
+  return lines_reply((format == Format::csv ? usage_csv : usage_json_lines)(question.query, report, true),
+                     format, report.truncated ? "x-tokenweir-truncated: true\r\n" : "");
+}
 
-  std::string page;
+AdminAnswer records(const std::filesystem::path& data_dir, const UsageQuestion& question) {
+  std::int64_t room = question.limit.value_or(default_page);
+  if (room > largest_page)
+    return bad_parameter("limit", fmt::format("`limit` must be from 1 to {}", largest_page));
+  const Format format = question.format.value_or(Format::json);
+  std::string page = format == Format::csv ? record_csv_header() : "";
   std::int64_t last = 0;
-  UsageReader{data_dir}.records(query, after, [&](std::int64_t id, const UsageRecord& record) {
-    if (--room < 0) return false;
-    if (!page.empty()) page += ',';
-    append_json(page, record);
-    last = id;
-    return true;
-  });
+  UsageReader{data_dir}.records(
+      question.query, question.after, [&](std::int64_t id, const UsageRecord& record) {
+        if (--room < 0) return false;
+        if (format == Format::json && !page.empty()) page += ',';
+        format == Format::csv ? append_record_csv(page, record) : append_json(page, record);
+        if (format == Format::jsonl) page += '\n';
+        last = id;
+        return true;
+      });
+  if (format != Format::json)
+    return lines_reply(std::move(page), format,
+                       room < 0 ? fmt::format("x-tokenweir-next: {}\r\n", last) : "");
   return AdminReply{
       fmt::format(R"({{"records":[{}],"next":{}}})", page, room < 0 ? std::to_string(last) : "null")};
+}
+
+AdminAnswer answer(AdminRequest& request, About about) {
+  UsageQuestion question{about};
+  for (const auto& [name, value] : request.query) {
+    if (const auto fault = question.set(name, value)) return bad_parameter(name, *fault);
+  }
+  return about == About::records ? records(request.snapshot->policy().server.data_dir, question)
+                                 : totals(request.store, question);
 }
 
 AdminAnswer counters(Ledger& ledger, const Parameters& parameters) {
@@ -72,10 +79,11 @@ AdminAnswer counters(Ledger& ledger, const Parameters& parameters) {
 
 void add_usage_routes(AdminRoutes& routes) {
   routes.push_back(
-      {"GET", "/admin/v1/usage", [](AdminRequest& request) { return usage(request.store, request.query); }});
-  routes.push_back({"GET", "/admin/v1/records", [](AdminRequest& request) {
-                      return records(request.snapshot->policy().server.data_dir, request.query);
-                    }});
+      {"GET", "/admin/v1/usage", [](AdminRequest& request) { return answer(request, About::totals); }});
+  routes.push_back({"GET", "/admin/v1/shadow",
+                    [](AdminRequest& request) { return answer(request, About::shadow_limits); }});
+  routes.push_back(
+      {"GET", "/admin/v1/records", [](AdminRequest& request) { return answer(request, About::records); }});
   routes.push_back({"GET", "/admin/v1/counters",
                     [](AdminRequest& request) { return counters(request.store.ledger(), request.query); }});
 }

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "admin/usage_json.hpp"
+#include "admin/usage_question.hpp"
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
 #include "core/text.hpp"
@@ -19,38 +20,70 @@ struct Settings {
   std::map<std::string, std::string> parameters;  // By their names in the admin API.
   bool json = false;
   bool export_records = false;
+  bool shadow = false;
+  bool newest = false;
 };
 
+using About = UsageQuestion::About;
+using Format = UsageQuestion::Format;
 using Row = std::vector<std::string>;
 
-UsageQuery query_of(const Settings& settings) {
-  UsageQuery query;
-  for (const auto& [name, value] : settings.parameters) {
+UsageQuestion question_of(const Settings& settings) {
+  const bool of_records = settings.export_records || !settings.parameters.at("request_id").empty();
+  const About sums = settings.shadow ? About::shadow_limits : About::totals;
+  UsageQuestion question{of_records ? About::records : sums};
+  if (of_records && !settings.parameters.at("group_by").empty())
+    throw std::runtime_error("--export cannot be grouped");
+  if (settings.shadow) question.query.having.insert(Dimension::shadow_limit);
+  auto parameters = settings.parameters;
+  if (settings.newest) parameters["order"] = "newest";
+  if (settings.json && !parameters["format"].empty())
+    throw std::runtime_error("give --json or --format, not both");
+  if (settings.json) parameters["format"] = "json";
+  for (const auto& [name, value] : parameters) {
     if (value.empty()) continue;
-    if (const auto fault = set_usage_parameter(query, name, value)) throw std::runtime_error(*fault);
+    if (const auto fault = question.set(name, value)) throw std::runtime_error(*fault);
   }
-  return query;
+  if (!question.limit) question.query.most_groups = UsageQuery::max_groups;
+  return question;
 }
 
-Row row_of(Row names, const UsageTotals& totals) {
+// Those of features that the report shows no use of are left out.
+std::vector<std::pair<std::string, std::string>> cells_of(const UsageTotals& totals,
+                                                          const UsageTotals& whole) {
+  std::vector<std::pair<std::string, std::string>> cells;
+  const auto add = [&](const char* name, std::int64_t count) {
+    cells.emplace_back(name, std::to_string(count));
+  };
+  add("requests", totals.requests);
+  add("refused", totals.refused);
+  add("estimated", totals.estimated);
+  if (whole.retries > 0) add("retries", totals.retries);
+  if (whole.tool_calls > 0) add("tool_calls", totals.tool_calls);
+  if (whole.tool_units > 0) add("tool_units", totals.tool_units);
+  if (whole.cache_hits > 0) add("cache_hits", totals.cache_hits);
+  add("input_tokens", totals.usage.input.n);
+  add("output_tokens", totals.usage.output.n);
+  cells.emplace_back("cost_usd", usd_digits(totals.cost));
+  if (whole.saved > NanoUsd{0}) cells.emplace_back("saved_usd", usd_digits(totals.saved));
+  return cells;
+}
+
+Row row_of(Row names, const UsageTotals& totals, const UsageTotals& whole) {
   for (std::string& name : names) name = printable(name);
-  for (const std::int64_t count :
-       {totals.requests, totals.refused, totals.estimated, totals.usage.input.n, totals.usage.output.n}) {
-    names.push_back(std::to_string(count));
-  }
-  names.push_back(usd_digits(totals.cost));
+  for (auto& [name, cell] : cells_of(totals, whole)) names.push_back(std::move(cell));
   return names;
 }
 
 void print_table(const UsageQuery& query, const UsageReport& report) {
   std::vector<Row> rows{{}};
   for (const Dimension dimension : query.group_by) rows[0].emplace_back(name_of(dimension));
-  rows[0].insert(rows[0].end(),
-                 {"requests", "refused", "estimated", "input_tokens", "output_tokens", "cost_usd"});
-  for (const UsageReport::Group& group : report.groups) rows.push_back(row_of(group.values, group.totals));
+  for (auto& [name, cell] : cells_of({}, report.totals)) rows[0].push_back(std::move(name));
+  for (const UsageReport::Group& group : report.groups)
+    rows.push_back(row_of(group.values, group.totals, report.totals));
   Row total(query.group_by.size());
   total[0] = "(total)";
-  rows.push_back(row_of(total, report.totals));
+  rows.push_back(row_of(total, report.totals, report.totals));
 
   std::vector<std::size_t> widths(rows[0].size());
   for (const Row& row : rows) {
@@ -72,25 +105,43 @@ void print_table(const UsageQuery& query, const UsageReport& report) {
   }
 }
 
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size())
+    throw std::runtime_error("cannot write the output");
+}
+
+void print_records(UsageReader& reader, const UsageQuestion& question) {
+  const bool as_csv = question.format == Format::csv;
+  if (as_csv) print(record_csv_header());
+  std::int64_t room = question.limit.value_or(largest_amount);
+  std::string line;
+  reader.records(question.query, 0, [&](std::int64_t /*id*/, const UsageRecord& record) {
+    line.clear();
+    as_csv ? append_record_csv(line, record) : append_json(line, record);
+    print(as_csv ? line : line += '\n');
+    return --room > 0;
+  });
+}
+
+void print_totals(UsageReader& reader, UsageQuestion question) {
+  UsageQuery& query = question.query;
+  if (!question.format && query.group_by.empty()) query.group_by = {Dimension::tenant};
+  const UsageReport report = reader.report(query);
+  if (!question.format) return print_table(query, report);
+  if (question.format == Format::json) return print(usage_json(query, report, false) + '\n');
+  // These formats have no place to say so.
+  if (report.truncated && !question.limit)
+    throw std::runtime_error(
+        fmt::format("there are more than {} groups; narrow the query", query.most_groups));
+  print((question.format == Format::csv ? usage_csv : usage_json_lines)(query, report, false));
+}
+
 int run_usage(const Settings& settings) {
-  UsageQuery query = query_of(settings);
-  if (settings.export_records && !query.group_by.empty())
-    throw std::runtime_error("--export cannot be grouped");
+  const UsageQuestion question = question_of(settings);
   UsageReader reader{settings.data_dir.empty() ? load_or_throw(settings.config).policy->server.data_dir
                                                : std::filesystem::path{settings.data_dir}};
-  if (settings.export_records) {
-    std::string line;
-    reader.records(query, 0, [&](std::int64_t, const UsageRecord& record) {
-      line.clear();
-      append_json(line, record);
-      return std::puts(line.c_str()) >= 0;
-    });
-  } else if (settings.json) {
-    fmt::print("{}\n", usage_json(query, reader.report(query), false));
-  } else {
-    if (query.group_by.empty()) query.group_by = {Dimension::tenant};
-    print_table(query, reader.report(query));
-  }
+  question.about == About::records ? print_records(reader, question) : print_totals(reader, question);
+  if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write the output");
   return 0;
 }
 
@@ -100,15 +151,28 @@ Action declare_usage(Options& options) {
   const auto settings = std::make_shared<Settings>();
   options.text("-c,--config", settings->config, "The configuration file, which names the data folder");
   options.text("--data-dir", settings->data_dir, "Read this data folder, and no configuration");
-  for (const std::string name : {"tenant", "project", "key", "user", "model"}) {
+  for (const std::string name : {"tenant", "project", "key", "user", "model", "tool"}) {
     options.text("--" + name, settings->parameters[name], "Only this " + name);
   }
+  options.text("--task", settings->parameters["task"], "Only this task and its children");
   options.text("--from", settings->parameters["from"], "From this UTC date or RFC 3339 time on");
   options.text("--to", settings->parameters["to"], "Up to this one, but not including it");
-  options.text("--group-by", settings->parameters["group_by"], "Any of tenant,project,key,user,model,day");
+  options.text("--having", settings->parameters["having"],
+               "Only records with a value for these, such as task");
+  options.text("--group-by", settings->parameters["group_by"],
+               "Any of tenant,project,key,user,model,task,tool,day,hour,error_code,limit_name,shadow_limit");
+  options.text("--sort", settings->parameters["sort"],
+               "Groups by name, cost_usd, requests, refused or recent");
+  options.text("--limit", settings->parameters["limit"], "At most this many groups or records");
+  options.flag("--shadow", settings->shadow,
+               "Only what shadow limits would have refused, by tenant and limit");
+  options.text("--format", settings->parameters["format"], "json, csv or jsonl, in place of a table");
   options.flag("--json", settings->json, "Print JSON, as the admin API does");
   options.flag("--export", settings->export_records,
-               "Print every record as JSON Lines, which simulate reads");
+               "Print every record: as JSON Lines, which simulate reads, or with --format csv");
+  options.text("--request-id", settings->parameters["request_id"], "Print the records of this request");
+  options.text("--outcome", settings->parameters["outcome"], "Only records that ended so, such as refused");
+  options.flag("--newest", settings->newest, "Print the newest records first");
   return [settings] { return run_usage(*settings); };
 }
 

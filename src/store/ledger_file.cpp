@@ -63,10 +63,11 @@ LedgerFile::FolderLock::FolderLock(const fs::path& folder) : descriptor_{open_fo
 
 LedgerFile::FolderLock::~FolderLock() { ::close(descriptor_); }
 
-LedgerFile::LedgerFile(const fs::path& data_dir)
+LedgerFile::LedgerFile(const fs::path& data_dir, const RecordSettings& records)
     : lock_{data_dir},
       database_{open_migrated(database_in(data_dir), migrations())},
       usage_{database_},
+      rollup_{database_, records},
       save_counter_{database_, fmt::format("REPLACE INTO counters ({}, {}, expires_us) VALUES {}", identity,
                                            figures, placeholders(identity_size + figures_size + 1))},
       delete_counter_{database_, fmt::format("DELETE FROM counters WHERE ({}) = {}", identity,
@@ -154,6 +155,7 @@ void LedgerFile::commit(const Batch& batch) {
   }
   usage_.write(batch.records, last_usage_id_ + 1);
   const std::int64_t last_usage_id = last_usage_id_ + std::ssize(batch.records);
+  rollup_.step(batch, last_usage_id);
   save_ledger_.run(stored_time(batch.time), last_usage_id);
   transaction.commit();
   last_usage_id_ = last_usage_id;

@@ -6,6 +6,7 @@
 
 #include "store/batch.hpp"
 #include "store/sqlite.hpp"
+#include "store/usage_rollup.hpp"
 #include "store/usage_writer.hpp"
 
 namespace tokenweir {
@@ -14,7 +15,7 @@ namespace tokenweir {
 class LedgerFile {
  public:
   // Makes the folder and the database if they are missing, locks the folder and migrates.
-  explicit LedgerFile(const std::filesystem::path& data_dir);
+  explicit LedgerFile(const std::filesystem::path& data_dir, const RecordSettings& records = {});
 
   // Ledger time at the last commit.
   Time time();
@@ -22,6 +23,8 @@ class LedgerFile {
   std::vector<std::string> adjustment_ids();
   // Writes all of the batch or none of it.
   void commit(const Batch& batch);
+  // True if old records are left to delete. Every commit, even of an empty batch, deletes some.
+  bool is_rolling_up() const { return rollup_.is_behind(); }
 
  private:
   // The system lets go of it however the process ends.
@@ -42,6 +45,7 @@ class LedgerFile {
   FolderLock lock_;
   Database database_;
   UsageWriter usage_;
+  UsageRollup rollup_;
   Statement save_counter_;
   Statement delete_counter_;
   Statement add_adjustment_;

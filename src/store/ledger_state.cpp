@@ -259,7 +259,7 @@ std::vector<CounterView> LedgerState::peek(const Claims& claims, Time now) {
 void LedgerState::add_holds_to(UsageTally& tally) const {
   for (const auto& [id, hold] : holds_) {
     const Ticket& ticket = *hold.ticket;
-    tally.add({hold.since, ticket.tenant, ticket.project, ticket.key, ticket.user, ticket.model},
+    tally.add({hold.since, ticket.tenant, ticket.project, ticket.key, ticket.user, ticket.model, ticket.task},
               {.held = ticket.bound.money, .in_flight = 1});
   }
 }

@@ -91,11 +91,11 @@ struct LocalLedger::Question {
   std::promise<void> shown;
 };
 
-LocalLedger::LocalLedger(const std::filesystem::path& data_dir, Clock clock)
+LocalLedger::LocalLedger(const std::filesystem::path& data_dir, Clock clock, const RecordSettings& records)
     : data_dir_{data_dir},
       clock_{std::move(clock)},
       responses_{std::make_unique<ResponseStore>(data_dir)},
-      file_{std::make_unique<LedgerFile>(data_dir)},
+      file_{std::make_unique<LedgerFile>(data_dir, records)},
       time_{file_->time(), clock_()} {
   const Time clock_time = clock_();
   const Time now = time_.at(clock_time);
@@ -174,7 +174,7 @@ bool LocalLedger::flush(Flush kind) {
 
 bool LocalLedger::commit() {
   try {
-    if (!batch_.empty()) file_->commit(batch_);
+    if (!batch_.empty() || file_->is_rolling_up()) file_->commit(batch_);
   } catch (const std::runtime_error& error) {
     if (!std::exchange(failing_, true)) {
       spdlog::error("{}; requests are refused until the store can be written", error.what());

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "config/settings/store.hpp"
 #include "store/ledger_state.hpp"
 #include "store/ledger_time.hpp"
 #include "store/usage_query.hpp"
@@ -26,7 +27,8 @@ class LocalLedger final : public Ledger {
  public:
   // Makes the folder if it is missing, locks it, migrates, and charges what a crash left unsettled. Throws
   // std::runtime_error if the folder is locked, or the file is damaged, foreign, newer or can't be written.
-  explicit LocalLedger(const std::filesystem::path& data_dir, Clock clock = utc_now);
+  explicit LocalLedger(const std::filesystem::path& data_dir, Clock clock = utc_now,
+                       const RecordSettings& records = {});
   ~LocalLedger() override;
 
   // Refuses all that wait, writes everything with exact figures, and unlocks the folder. A hold that is still

@@ -11,7 +11,9 @@ namespace {
 class LocalStore final : public Store {
  public:
   explicit LocalStore(const Policy& policy)
-      : ledger_{policy.server.data_dir}, shelf_{policy.server.data_dir}, journal_{policy.server.data_dir} {}
+      : ledger_{policy.server.data_dir, utc_now, *policy.records},
+        shelf_{policy.server.data_dir},
+        journal_{policy.server.data_dir} {}
 
   Ledger& ledger() override { return ledger_; }
   Shelf& shelf() override { return shelf_; }

@@ -11,11 +11,12 @@ namespace tokenweir {
 bool RecordQueue::join_fold(const UsageRecord& record) {
   likeness_.clear();
   const auto hour = std::chrono::floor<std::chrono::hours>(record.time).time_since_epoch().count();
-  fmt::format_to(std::back_inserter(likeness_), FMT_COMPILE("{} {} {} {} {}"), hour, record.attempt,
-                 record.status, name_of(record.outcome), name_of(record.basis));
-  for (const std::string_view text :
-       std::initializer_list<std::string_view>{record.tenant, record.project, record.key, record.user,
-                                               record.route, record.model, record.error_code, record.limit}) {
+  fmt::format_to(std::back_inserter(likeness_), FMT_COMPILE("{} {} {} {} {} {} {}"), hour, record.attempt,
+                 record.status, name_of(record.outcome), name_of(record.basis), name_of(record.reuse),
+                 record.retry);
+  for (const std::string_view text : std::initializer_list<std::string_view>{
+           record.tenant, record.project, record.key, record.user, record.route, record.model,
+           record.error_code, record.limit, record.shadow_limit, record.task, record.tool}) {
     likeness_.append(" ").append(std::to_string(text.size())).append(":").append(text);
   }
   const auto place = folds_.find(likeness_);
@@ -24,6 +25,9 @@ bool RecordQueue::join_fold(const UsageRecord& record) {
   fold.count += record.count;
   fold.usage += record.usage;
   fold.cost += record.cost;
+  fold.saved += record.saved;
+  fold.tool_calls += record.tool_calls;
+  fold.tool_units += record.tool_units;
   return true;
 }
 
@@ -44,6 +48,9 @@ void RecordQueue::add_or_fold(UsageRecord&& record, Time now, bool crowded) {
     record.user.clear();
     record.model.clear();
     record.limit.clear();
+    record.shadow_limit.clear();
+    record.task.clear();
+    record.tool.clear();
     if (join_fold(record)) return;
   }
   folds_.emplace(likeness_, std::move(record));

@@ -14,7 +14,7 @@ namespace tokenweir {
 class RecordQueue {
  public:
   // Each second a tenant has this many records of their own, and as many folded ones. Beyond those, records
-  // are folded without the names that a client can choose: the user, the model and the limit.
+  // are folded without the names that a client can choose: the user, model, task, tool and limits.
   static constexpr int records_per_second = 20;
 
   void add(UsageRecord&& record) { records_.push_back(std::move(record)); }

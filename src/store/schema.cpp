@@ -101,6 +101,45 @@ ALTER TABLE usage ADD COLUMN tool_units INTEGER;
 ALTER TABLE usage ADD COLUMN reuse TEXT;
 ALTER TABLE usage ADD COLUMN saved_nano_usd INTEGER;
 
+-- Sums of usage. `level` says over how long and in what detail: see usage_sums.hpp.
+CREATE TABLE usage_sums (
+  level INTEGER, start_us INTEGER,
+  tenant TEXT, task TEXT, user TEXT, project TEXT, key TEXT, model TEXT, tool TEXT,
+  error_code TEXT, limit_name TEXT, shadow_limit_name TEXT,
+  first_id INTEGER, last_id INTEGER, first_us INTEGER, last_us INTEGER,
+  requests INTEGER, refused INTEGER, estimated INTEGER,
+  input_tokens INTEGER, output_tokens INTEGER, cached_input_tokens INTEGER, cache_write_tokens INTEGER,
+  cache_write_1h_tokens INTEGER, reasoning_tokens INTEGER, audio_input_tokens INTEGER,
+  audio_output_tokens INTEGER, cost_nano_usd INTEGER, recovered_nano_usd INTEGER,
+  retries INTEGER, refused_retries INTEGER, tool_calls INTEGER, tool_units INTEGER,
+  cache_hits INTEGER, replays INTEGER, saved_nano_usd INTEGER, adjusted_nano_usd INTEGER,
+  PRIMARY KEY (level, start_us, tenant, task, user, project, key, model, tool, error_code, limit_name,
+               shadow_limit_name)
+) WITHOUT ROWID;
+
+WITH levels (users, level, length_us, by_owner) AS (VALUES
+  ('none', 0x11, 3600000000, 1), ('all', 0x31, 3600000000, 1), ('each', 0x33, 3600000000, 1),
+  ('none', 0x00, 3600000000, 0), ('all', 0x00, 3600000000, 0),
+  ('none', 0x100, 86400000000, 0), ('all', 0x100, 86400000000, 0),
+  ('none', 0x111, 86400000000, 1), ('all', 0x111, 86400000000, 1))
+INSERT INTO usage_sums
+SELECT level, hour_us / length_us * length_us, iif(by_owner, tenant, ''), '', user,
+  iif(by_owner, project, ''), iif(by_owner, key, ''), model, '', '', '', '',
+  min(first_id), max(last_id), min(hour_us), max(hour_us), sum(requests), sum(refused), sum(estimated),
+  sum(input_tokens), sum(output_tokens), sum(cached_input_tokens), sum(cache_write_tokens),
+  sum(cache_write_1h_tokens), sum(reasoning_tokens), sum(audio_input_tokens), sum(audio_output_tokens),
+  sum(cost_nano_usd), sum(recovered_nano_usd), 0, 0, 0, 0, 0, 0, 0, 0
+FROM usage_hours JOIN levels USING (users) GROUP BY 1, 2, 3, 5, 6, 7, 8;
+DROP TABLE usage_hours;
+
+-- How far back the records, and the hourly sums, are whole.
+CREATE TABLE usage_horizon (records_from_us INTEGER NOT NULL, hours_from_us INTEGER NOT NULL) STRICT;
+INSERT INTO usage_horizon VALUES (0, 0);
+
+-- The name under which this file's sums are shared with other replicas.
+CREATE TABLE source (name TEXT NOT NULL) STRICT;
+INSERT INTO source VALUES (lower(hex(randomblob(8))));
+
 -- Operators' adjustments that have been made, so that none is made twice.
 CREATE TABLE adjustment_ids (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
 )sql";
@@ -129,16 +168,42 @@ CREATE TABLE items (
 CREATE TABLE contents (version INTEGER PRIMARY KEY, value BLOB NOT NULL) STRICT;
 )sql";
 
+constexpr std::string_view first_peers = R"sql(
+-- The other replicas' usage_sums.
+CREATE TABLE usage_sums (
+  level INTEGER, start_us INTEGER,
+  tenant TEXT, task TEXT, user TEXT, project TEXT, key TEXT, model TEXT, tool TEXT,
+  error_code TEXT, limit_name TEXT, shadow_limit_name TEXT, source TEXT,
+  first_id INTEGER, last_id INTEGER, first_us INTEGER, last_us INTEGER,
+  requests INTEGER, refused INTEGER, estimated INTEGER,
+  input_tokens INTEGER, output_tokens INTEGER, cached_input_tokens INTEGER, cache_write_tokens INTEGER,
+  cache_write_1h_tokens INTEGER, reasoning_tokens INTEGER, audio_input_tokens INTEGER,
+  audio_output_tokens INTEGER, cost_nano_usd INTEGER, recovered_nano_usd INTEGER,
+  retries INTEGER, refused_retries INTEGER, tool_calls INTEGER, tool_units INTEGER,
+  cache_hits INTEGER, replays INTEGER, saved_nano_usd INTEGER, adjusted_nano_usd INTEGER,
+  PRIMARY KEY (level, start_us, tenant, task, user, project, key, model, tool, error_code, limit_name,
+               shadow_limit_name, source)
+) WITHOUT ROWID;
+
+CREATE TABLE usage_horizon (records_from_us INTEGER NOT NULL, hours_from_us INTEGER NOT NULL) STRICT;
+INSERT INTO usage_horizon VALUES (0, 0);
+
+-- How far the exchange with the store has come.
+CREATE TABLE progress (name TEXT PRIMARY KEY, value INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+)sql";
+
 // A released migration never changes: add another.
 constexpr std::array all_migrations{first_tables, retries_tools_and_tasks};
 constexpr std::array all_journal_migrations{first_journal};
 constexpr std::array all_shelf_migrations{first_shelf};
+constexpr std::array all_peers_migrations{first_peers};
 
 }  // namespace
 
 Migrations migrations() { return all_migrations; }
 Migrations journal_migrations() { return all_journal_migrations; }
 Migrations shelf_migrations() { return all_shelf_migrations; }
+Migrations peers_migrations() { return all_peers_migrations; }
 
 std::size_t schema_version(Database& database, Migrations known) {
   const std::int64_t owner = database.number("PRAGMA application_id");

@@ -16,6 +16,11 @@ inline std::filesystem::path database_in(const std::filesystem::path& data_dir) 
   return data_dir / "tokenweir.db";
 }
 
+// It exists only where the store is shared.
+inline std::filesystem::path peers_database_in(const std::filesystem::path& data_dir) {
+  return data_dir / "peers.db";
+}
+
 // Times are stored as microseconds since 1970, in UTC.
 constexpr std::int64_t stored_time(Time time) { return time.time_since_epoch().count(); }
 constexpr Time time_from_stored(std::int64_t microseconds) { return Time{Duration{microseconds}}; }
@@ -24,6 +29,7 @@ constexpr Time time_from_stored(std::int64_t microseconds) { return Time{Duratio
 Migrations migrations();
 Migrations journal_migrations();
 Migrations shelf_migrations();
+Migrations peers_migrations();
 
 // Zero for an empty file. Throws for another program's file, or one that is newer than `known`.
 std::size_t schema_version(Database& database, Migrations known = migrations());

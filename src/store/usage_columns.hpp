@@ -6,14 +6,10 @@
 #include <vector>
 
 #include "core/usage_record.hpp"
-#include "store/usage_query.hpp"
+#include "store/schema.hpp"
+#include "store/usage_sums.hpp"
 
 namespace tokenweir {
-
-// The values of usage_hours.users.
-inline constexpr std::string_view no_user = "none";
-inline constexpr std::string_view each_user = "each";
-inline constexpr std::string_view all_users = "all";
 
 // Each of these calls visit(column, field), and takes a value that is const or not.
 
@@ -28,7 +24,7 @@ void visit_token_columns(auto& usage, auto visit) {
   visit("audio_output_tokens", usage.audio_output.n);
 }
 
-void visit_record_columns(auto& record, auto visit) {
+void visit_common_columns(auto& record, auto visit) {
   visit("time_us", record.time);
   visit("request_id", record.request_id);
   visit("attempt", record.attempt);
@@ -62,6 +58,25 @@ void visit_record_columns(auto& record, auto visit) {
   visit("duration_us", record.duration);
 }
 
+// Most records have none of these, and are written without them. A null reads as zero or empty.
+void visit_rare_columns(auto& record, auto visit) {
+  visit("retry", record.retry);
+  visit("client_retries", record.client_retries);
+  visit("fallback_from", record.fallback_from);
+  visit("tool", record.tool);
+  visit("task", record.task);
+  visit("parent_id", record.parent_id);
+  visit("tool_calls", record.tool_calls);
+  visit("tool_units", record.tool_units);
+  visit("reuse", record.reuse);
+  visit("saved_nano_usd", record.saved.n);
+}
+
+void visit_record_columns(auto& record, auto visit) {
+  visit_common_columns(record, visit);
+  visit_rare_columns(record, visit);
+}
+
 void visit_totals_columns(auto& totals, auto visit) {
   visit("requests", totals.requests);
   visit("refused", totals.refused);
@@ -69,26 +84,117 @@ void visit_totals_columns(auto& totals, auto visit) {
   visit_token_columns(totals.usage, visit);
   visit("cost_nano_usd", totals.cost.n);
   visit("recovered_nano_usd", totals.recovered.n);
+  visit("retries", totals.retries);
+  visit("refused_retries", totals.refused_retries);
+  visit("tool_calls", totals.tool_calls);
+  visit("tool_units", totals.tool_units);
+  visit("cache_hits", totals.cache_hits);
+  visit("replays", totals.replays);
+  visit("saved_nano_usd", totals.saved.n);
+  visit("adjusted_nano_usd", totals.adjusted.n);
 }
 
-inline std::vector<std::string_view> record_columns() {
+// What tells one sum from another.
+void visit_sum_key_columns(auto& sum, auto visit) {
+  visit("level", sum.level);
+  visit("start_us", sum.labels.time);
+  visit("tenant", sum.labels.tenant);
+  visit("task", sum.labels.task);
+  visit("user", sum.labels.user);
+  visit("project", sum.labels.project);
+  visit("key", sum.labels.key);
+  visit("model", sum.labels.model);
+  visit("tool", sum.labels.tool);
+  visit("error_code", sum.labels.error_code);
+  visit("limit_name", sum.labels.limit);
+  visit("shadow_limit_name", sum.labels.shadow_limit);
+}
+
+void visit_sum_figure_columns(auto& figures, auto visit) {
+  visit("last_id", figures.last_id);
+  visit("first_id", figures.first_id);
+  visit("first_us", figures.first);
+  visit("last_us", figures.last);
+  visit_totals_columns(figures.totals, visit);
+}
+
+void visit_sum_columns(auto& sum, auto visit) {
+  visit_sum_key_columns(sum, visit);
+  visit_sum_figure_columns(sum.figures, visit);
+}
+
+// A visitor that gathers the columns' names.
+struct ColumnNames {
+  std::vector<std::string_view>& names;
+
+  void operator()(const char* column, const auto& /*field*/) const { names.emplace_back(column); }
+};
+
+// A visitor that binds each field. Text must last until the statement has run.
+struct FieldBinder {
+  Statement& row;
+
+  void put(std::int64_t number) const { row.bind(number); }
+  void put(std::string_view text) const { row.bind(text); }
+  void put(Tokens tokens) const { row.bind(tokens.n); }
+  void put(Time time) const { row.bind(stored_time(time)); }
+  void put(Duration duration) const { row.bind(duration.count()); }
+  void put(Outcome outcome) const { row.bind(name_of(outcome)); }
+  void put(Basis basis) const { row.bind(name_of(basis)); }
+  void put(Reuse reuse) const { reuse == Reuse::none ? row.bind_null() : row.bind(name_of(reuse)); }
+  template <class Value>
+  void put(const std::optional<Value>& value) const {
+    value ? put(*value) : row.bind_null();
+  }
+
+  void operator()(const char* /*column*/, const auto& field) const { put(field); }
+};
+
+// A visitor that reads each field. A view lasts until the statement's next step.
+struct FieldReader {
+  Statement& row;
+
+  void get(std::int64_t& number) const { number = row.number(); }
+  void get(int& number) const { number = static_cast<int>(row.number()); }
+  void get(bool& flag) const { flag = row.number() != 0; }
+  void get(std::string& text) const { text = row.text(); }
+  void get(std::string_view& text) const { text = row.text(); }
+  void get(Tokens& tokens) const { tokens.n = row.number(); }
+  void get(Time& time) const { time = time_from_stored(row.number()); }
+  void get(Duration& duration) const { duration = Duration{row.number()}; }
+  void get(Outcome& outcome) const { outcome = row.named(named_up_to<Outcome::recovered>); }
+  void get(Basis& basis) const { basis = row.named(named_up_to<Basis::recovered>); }
+  void get(Reuse& reuse) const {
+    reuse = row.skip_null() ? Reuse::none : row.named(named_up_to<Reuse::replayed>);
+  }
+  template <class Value>
+  void get(std::optional<Value>& value) const {
+    if (!row.skip_null()) get(value.emplace());
+  }
+
+  void operator()(const char* /*column*/, auto& field) const { get(field); }
+};
+
+inline std::vector<std::string_view> record_columns(bool with_rare = true) {
   std::vector<std::string_view> names;
   const UsageRecord any;
-  visit_record_columns(any, [&](std::string_view name, const auto&) { names.push_back(name); });
+  visit_common_columns(any, ColumnNames{names});
+  if (with_rare) visit_rare_columns(any, ColumnNames{names});
   return names;
 }
 
-inline std::vector<std::string_view> totals_columns() {
+inline std::vector<std::string_view> sum_columns(bool with_figures = true) {
   std::vector<std::string_view> names;
-  const UsageTotals any;
-  visit_totals_columns(any, [&](std::string_view name, const auto&) { names.push_back(name); });
+  const UsageSum any;
+  visit_sum_key_columns(any, ColumnNames{names});
+  if (with_figures) visit_sum_figure_columns(any.figures, ColumnNames{names});
   return names;
 }
 
-// ", a, b, c", to follow other columns.
-inline std::string and_columns(const std::vector<std::string_view>& names) {
+// "a, b, c".
+inline std::string column_list(const std::vector<std::string_view>& names) {
   std::string list;
-  for (const std::string_view name : names) list.append(", ").append(name);
+  for (const std::string_view name : names) list.append(list.empty() ? "" : ", ").append(name);
   return list;
 }
 

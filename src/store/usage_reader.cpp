@@ -1,13 +1,16 @@
 #include "store/usage_reader.hpp"
 
+#include <algorithm>
+#include <charconv>
 #include <stdexcept>
 #include <utility>
 
 #include <absl/cleanup/cleanup.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
-#include "store/schema.hpp"
 #include "store/usage_columns.hpp"
+#include "store/usage_rollup.hpp"
 
 namespace tokenweir {
 namespace {
@@ -24,72 +27,87 @@ std::filesystem::path existing_database(const std::filesystem::path& data_dir) {
   return file;
 }
 
-// `last` is the enumeration's last value.
-template <auto last>
-std::optional<decltype(last)> named_up_to(std::string_view name) {
-  for (int number = 0; number <= static_cast<int>(last); ++number) {
-    if (const auto value = static_cast<decltype(last)>(number); name_of(value) == name) return value;
-  }
-  return std::nullopt;
-}
-
-struct FieldReader {
-  Statement& row;
-  std::set<std::string, std::less<>>& static_texts;
-
-  void get(std::int64_t& number) const { number = row.number(); }
-  void get(int& number) const { number = static_cast<int>(row.number()); }
-  void get(bool& flag) const { flag = row.number() != 0; }
-  void get(std::string& text) const { text = row.text(); }
-  void get(Tokens& tokens) const { tokens.n = row.number(); }
-  void get(Time& time) const { time = time_from_stored(row.number()); }
-  void get(Duration& duration) const { duration = Duration{row.number()}; }
-  void get(Outcome& outcome) const { outcome = row.named(named_up_to<Outcome::recovered>); }
-  void get(Basis& basis) const { basis = row.named(named_up_to<Basis::recovered>); }
-  void get(std::string_view& text) const {
-    const std::string_view stored = row.text();
-    const auto known = static_texts.find(stored);
-    text = known != static_texts.end() ? *known : *static_texts.emplace(stored).first;
-  }
-  template <class Value>
-  void get(std::optional<Value>& value) const {
-    if (!row.skip_null()) get(value.emplace());
+// A WHERE clause for the query's names, on either table. It may let through more than `names_match` does.
+class NameConditions {
+ public:
+  explicit NameConditions(const UsageQuery& query) {
+    for (const auto& [dimension, value] : query.filters) {
+      if (is_time(dimension) || value.empty()) continue;
+      if (dimension == Dimension::task) {
+        add("task >= ?", value);
+        add("task < ?", value + static_cast<char>('/' + 1));
+      } else {
+        add(column_of(dimension) + " = ?", value);
+      }
+    }
+    for (const Dimension dimension : query.having) {
+      if (!is_time(dimension)) add(column_of(dimension) + " != ?", "");
+    }
   }
 
-  void operator()(const char* /*column*/, auto& field) const { get(field); }
+  void add(const std::string& condition, std::string value) {
+    sql_ += " AND " + condition;
+    values_.push_back(std::move(value));
+  }
+
+  // `select` ends inside its WHERE clause. This must outlive the statement.
+  Statement prepare(Database& database, const std::string& select, const std::string& ending = {}) const {
+    Statement statement{database, select + sql_ + ending};
+    for (const std::string& value : values_) statement.bind(value);
+    return statement;
+  }
+
+ private:
+  static std::string column_of(Dimension dimension) {
+    return dimension == Dimension::shadow_limit ? "shadow_limit_name" : std::string{name_of(dimension)};
+  }
+
+  std::string sql_;
+  std::vector<std::string> values_;
 };
 
-// Prepares `select`, which ends inside its WHERE clause, for the rows of the query's owners whose
-// `time_column` is in `span`. The query must outlive the statement.
-Statement narrowed(Database& database, std::string select, const UsageQuery& query,
-                   std::string_view time_column, TimeSpan span, std::string_view ending = {}) {
-  select += fmt::format(" AND {0} >= ? AND {0} < ?", time_column);
-  for (const auto& [dimension, value] : query.filters) {
-    if (dimension != Dimension::day) select += fmt::format(" AND {} = ?", name_of(dimension));
-  }
-  Statement statement{database, select.append(ending)};
-  statement.bind_all(stored_time(span.from), stored_time(span.to));
-  for (const auto& [dimension, value] : query.filters) {
-    if (dimension != Dimension::day) statement.bind(value);
-  }
-  return statement;
+std::string between(std::string_view column, TimeSpan span) {
+  return fmt::format("{0} >= {1} AND {0} < {2}", column, stored_time(span.from), stored_time(span.to));
 }
 
-Statement select_hours(Database& database, std::string_view columns, const UsageQuery& query, TimeSpan span) {
-  const bool by_user = query.filters.contains(Dimension::user) ||
-                       std::count(query.group_by.begin(), query.group_by.end(), Dimension::user) > 0;
-  return narrowed(database,
-                  fmt::format("SELECT {} FROM usage_hours WHERE users IN ('{}', '{}')", columns, no_user,
-                              by_user ? each_user : all_users),
-                  query, "hour_us", span);
+std::string select_sums(std::string_view columns, const UsageQuery& query, const SumRange& range) {
+  std::string starts = between("start_us", range.span);
+  if (query.demands(Dimension::tenant)) {
+    // Naming each start lets SQLite go straight to the tenant's rows in it.
+    const std::vector<int> platform = range.levels.front() >= sum_level::daily
+                                          ? std::vector{sum_level::platform_days}
+                                          : std::vector{0, sum_level::of(sum_level::limits, 0)};
+    starts = fmt::format("start_us IN (SELECT start_us FROM usage_sums WHERE level IN ({}) AND {})",
+                         fmt::join(platform, ","), starts);
+  }
+  return fmt::format("SELECT {} FROM usage_sums WHERE level IN ({}) AND {}", columns,
+                     fmt::join(range.levels, ","), starts);
 }
 
-// The first and last id that a matching record can have; zeros if there is none.
-std::pair<std::int64_t, std::int64_t> id_range(Database& database, const UsageQuery& query, TimeSpan span) {
-  Statement range = select_hours(database, "min(first_id), max(last_id)", query,
-                                 {std::chrono::floor<hours>(span.from), span.to});
-  range.step();
-  return {range.number(), range.number()};
+void add_sums(Database& database, UsageTally& tally, TimeSpan span) {
+  const NameConditions names{tally.query()};
+  for (const SumRange& range : sums_for(tally.query(), span, horizon_in(database), true)) {
+    Statement row = names.prepare(database, select_sums(column_list(sum_columns()), tally.query(), range));
+    for (UsageSum sum; row.step();) {
+      visit_sum_columns(sum, FieldReader{row});
+      tally.add(sum.labels, sum.figures.totals, sum.figures.first, sum.figures.last);
+    }
+  }
+}
+
+// The gateway's request ids begin with their time, in hexadecimal seconds, which spares the records an index.
+std::optional<TimeSpan> span_of_request(std::string_view id) {
+  constexpr std::string_view prefix = "req_";
+  constexpr std::size_t time_digits = 8;
+  constexpr std::size_t random_digits = 24;
+  if (!id.starts_with(prefix) || id.size() != prefix.size() + time_digits + random_digits)
+    return std::nullopt;
+  const std::string_view digits = id.substr(prefix.size(), time_digits);
+  std::uint32_t seconds = 0;
+  if (std::from_chars(digits.begin(), digits.end(), seconds, 16).ptr != digits.end()) return std::nullopt;
+  const Time made{std::chrono::seconds{seconds}};
+  // Its later attempts may bear later times.
+  return TimeSpan{made - 1min, made + 1h};
 }
 
 }  // namespace
@@ -98,6 +116,9 @@ UsageReader::UsageReader(const std::filesystem::path& data_dir)
     : database_{existing_database(data_dir), Database::Access::read} {
   if (schema_version(database_) < migrations().size()) {
     database_.fail("its tables are not up to date; run `tokenweir serve` once to migrate it");
+  }
+  if (const auto file = peers_database_in(data_dir); std::filesystem::exists(file)) {
+    if (schema_version(peers_.emplace(file, Database::Access::read), peers_migrations()) == 0) peers_.reset();
   }
 }
 
@@ -108,64 +129,113 @@ UsageReport UsageReader::report(const UsageQuery& query) {
 }
 
 void UsageReader::records(const UsageQuery& query, std::int64_t after_id, const Visitor& visit) {
-  visit_span(query, span_of(query), after_id, visit);
+  TimeSpan span = span_of(query);
+  if (query.request_id) span = span.within(span_of_request(*query.request_id).value_or(span));
+  IdRange bounds{1, database_.number("SELECT last_usage_id FROM ledger")};
+  if (after_id > 0 && query.newest_first) bounds.last = std::min(bounds.last, after_id - 1);
+  if (after_id > 0 && !query.newest_first) bounds.first = std::min(bounds.last, after_id) + 1;
+  visit_span(query, span, bounds, visit);
 }
 
 void UsageReader::freeze() {
   if (!frozen_) frozen_.emplace(database_, Database::Access::read);
 }
 
+// An hour that the span cuts is read from its records. Without them, it counts whole, at its start; and so
+// it does among replicas, so that all give the same answer.
 void UsageReader::add_to(UsageTally& tally) {
   freeze();
   const absl::Cleanup thaw = [this] { frozen_.reset(); };
+  const TimeSpan span = span_of(tally.query());
+  if (span.empty()) return;
+  if (peers_) {
+    const Transaction snapshot{*peers_, Database::Access::read};
+    add_sums(*peers_, tally, span);
+    return add_sums(database_, tally, span);
+  }
   const auto add_records = [&](TimeSpan part) {
-    visit_span(tally.query(), part, 0, [&](std::int64_t /*id*/, const UsageRecord& record) {
+    visit_span(tally.query(), part, {1, largest_amount}, [&](std::int64_t /*id*/, const UsageRecord& record) {
       tally.add(record);
       return true;
     });
   };
-  const TimeSpan span = span_of(tally.query());
-  const TimeSpan whole_hours{std::chrono::ceil<hours>(span.from), std::chrono::floor<hours>(span.to)};
-  if (whole_hours.empty()) return add_records(span);
-  add_records({span.from, whole_hours.from});
-  add_hours(tally, whole_hours);
-  add_records({whole_hours.to, span.to});
+  const Time records_from = horizon_in(database_).records_from;
+  TimeSpan summed{std::chrono::ceil<hours>(span.from), span.to};
+  if (span.from >= records_from) add_records(span.within({span.from, summed.from}));
+  if (span.to >= records_from) {
+    summed.to = std::chrono::floor<hours>(span.to);
+    add_records({std::max(summed.from, summed.to), span.to});
+  }
+  add_sums(database_, tally, summed);
 }
 
-void UsageReader::add_hours(UsageTally& tally, TimeSpan whole_hours) {
-  Statement row =
-      select_hours(database_, "hour_us, tenant, project, key, user, model" + and_columns(totals_columns()),
-                   tally.query(), whole_hours);
-  while (row.step()) {
-    const UsageLabels labels{
-        time_from_stored(row.number()), row.text(), row.text(), row.text(), row.text(), row.text()};
-    UsageTotals totals;
-    visit_totals_columns(totals, FieldReader{row, static_texts_});
-    tally.add(labels, totals);
+// Where matching records can be, in order. The sums say so.
+std::vector<UsageReader::IdRange> UsageReader::ids_of(const UsageQuery& query, TimeSpan span) {
+  // Reading so many records that don't match costs less than another statement.
+  constexpr std::int64_t least_gap = 200;
+  const UsageHorizon horizon = horizon_in(database_);
+  span.from = span.from < horizon.hours_from ? Time{std::chrono::floor<std::chrono::days>(span.from)}
+                                             : Time{std::chrono::floor<hours>(span.from)};
+  const NameConditions names{query};
+  std::vector<IdRange> found;
+  for (const SumRange& range : sums_for(query, span, horizon, false)) {
+    Statement row = names.prepare(database_, select_sums("min(first_id), max(last_id)", query, range),
+                                  " GROUP BY level, start_us");
+    while (row.step()) found.push_back({row.number(), row.number()});
+  }
+  std::ranges::sort(found, {}, &IdRange::first);
+  std::vector<IdRange> joined;
+  for (const IdRange ids : found) {
+    if (joined.empty() || ids.first > joined.back().last + least_gap) joined.push_back(ids);
+    joined.back().last = std::max(joined.back().last, ids.last);
+  }
+  return joined;
+}
+
+void UsageReader::visit_span(const UsageQuery& query, TimeSpan span, IdRange bounds, const Visitor& visit) {
+  if (span.empty()) return;
+  std::vector<IdRange> ranges = ids_of(query, span);
+  if (query.newest_first) std::ranges::reverse(ranges);
+  for (const IdRange ids : ranges) {
+    if (!visit_ids(query, span, {std::max(ids.first, bounds.first), std::min(ids.last, bounds.last)}, visit))
+      return;
   }
 }
 
+std::string_view UsageReader::lasting(std::string_view text) {
+  const auto known = static_texts_.find(text);
+  return known != static_texts_.end() ? *known : *static_texts_.emplace(text).first;
+}
+
 // A page at a time, so that a slow visitor keeps no snapshot open, which would make the log grow.
-void UsageReader::visit_span(const UsageQuery& query, TimeSpan span, std::int64_t after_id,
-                             const Visitor& visit) {
-  constexpr std::size_t page_size = 500;
-  if (span.empty()) return;
-  const auto [first_id, last_id] = id_range(database_, query, span);
-  const std::string select = fmt::format("SELECT id{} FROM usage WHERE true", and_columns(record_columns()));
-  const std::string ending = fmt::format(" AND id > ? AND id <= ? ORDER BY id LIMIT {}", page_size);
+bool UsageReader::visit_ids(const UsageQuery& query, TimeSpan span, IdRange ids, const Visitor& visit) {
+  constexpr std::size_t largest_page = 512;
+  if (ids.first > ids.last) return true;
+  NameConditions conditions{query};
+  if (query.request_id) conditions.add("request_id = ?", *query.request_id);
+  if (query.outcome) conditions.add("outcome = ?", std::string{name_of(*query.outcome)});
+  const std::string select = fmt::format("SELECT id, {} FROM usage WHERE {}", column_list(record_columns()),
+                                         between("time_us", span));
   std::vector<std::pair<std::int64_t, UsageRecord>> page;
-  for (after_id = std::max(after_id, first_id - 1);; after_id = page.back().first) {
+  // Pages start small, so that finding a few rare records does not search for many.
+  for (std::size_t page_size = 16;; page_size = std::min(2 * page_size, largest_page)) {
     page.clear();
-    Statement row = narrowed(database_, select, query, "time_us", span, ending);
-    row.bind_all(after_id, last_id);
+    Statement row =
+        conditions.prepare(database_, select,
+                           fmt::format(" AND id BETWEEN {} AND {} ORDER BY id {} LIMIT {}", ids.first,
+                                       ids.last, query.newest_first ? "DESC" : "ASC", page_size));
     while (row.step()) {
-      visit_record_columns(page.emplace_back(row.number(), UsageRecord{}).second,
-                           FieldReader{row, static_texts_});
+      UsageRecord& record = page.emplace_back(row.number(), UsageRecord{}).second;
+      visit_record_columns(record, FieldReader{row});
+      record.route = lasting(record.route);
+      record.error_code = lasting(record.error_code);
     }
     for (const auto& [id, record] : page) {
-      if (!visit(id, record)) return;
+      if (names_match(labels_of(record), query) && !visit(id, record)) return false;
     }
-    if (page.size() < page_size) return;
+    if (page.size() < page_size) return true;
+    ids = query.newest_first ? IdRange{ids.first, page.back().first - 1}
+                             : IdRange{page.back().first + 1, ids.last};
   }
 }
 

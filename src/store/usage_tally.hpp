@@ -19,6 +19,13 @@ struct UsageLabels {
   std::string_view key;
   std::string_view user;
   std::string_view model;
+  std::string_view task;
+  std::string_view tool;
+  std::string_view error_code;
+  std::string_view limit;
+  std::string_view shadow_limit;
+
+  auto operator<=>(const UsageLabels&) const = default;
 };
 
 UsageLabels labels_of(const UsageRecord& record);
@@ -34,34 +41,45 @@ struct TimeSpan {
   Time to;
 
   bool empty() const { return from >= to; }
+  TimeSpan within(TimeSpan other) const { return {std::max(from, other.from), std::min(to, other.to)}; }
 };
 
-// What the query's `from`, `to` and filter on the day leave.
+// What the query's `from`, `to` and filters on the day and the hour leave.
 TimeSpan span_of(const UsageQuery& query);
+
+// The value of `day` or `hour` at a time: "2027-02-28", "2027-02-28T15:00:00Z".
+std::string time_label(Dimension dimension, Time time);
+
+// Whether the names are the ones that the query asks for. It ignores the time.
+bool names_match(const UsageLabels& labels, const UsageQuery& query);
 
 class UsageTally {
  public:
-  static constexpr std::size_t default_max_groups = 10'000;
-
-  // Beyond `max_groups`, those that sort last are left out; the ones listed are whole.
-  explicit UsageTally(UsageQuery query, std::size_t max_groups = default_max_groups);
+  // It keeps the groups whose names come first: as many as the query lists or, if that has another order,
+  // UsageQuery::max_groups. The ones listed are whole.
+  explicit UsageTally(UsageQuery query);
 
   const UsageQuery& query() const { return query_; }
-  // These ignore what the query does not ask for.
-  void add(const UsageLabels& labels, const UsageTotals& totals);
+  // These ignore what the query does not ask for. A sum counts at `labels.time`, and its requests arrived
+  // from `first` to `last`.
+  void add(const UsageLabels& labels, const UsageTotals& totals, Time first, Time last);
+  void add(const UsageLabels& labels, const UsageTotals& totals) {
+    add(labels, totals, labels.time, labels.time);
+  }
   void add(const UsageRecord& record) { add(labels_of(record), totals_of(record)); }
   UsageReport report() const;
 
  private:
-  bool matches(const UsageLabels& labels) const;
+  // The groups' own `values` stay empty.
+  using Groups = std::map<std::vector<std::string>, UsageReport::Group>;
 
   UsageQuery query_;
   TimeSpan span_;
-  std::size_t max_groups_;
   UsageTotals totals_;
-  std::map<std::vector<std::string>, UsageTotals> groups_;
+  Groups groups_;
   bool truncated_ = false;
-  std::vector<std::string> values_;  // Scratch space.
+  std::vector<std::string> values_;  // Of what was added last.
+  std::optional<Time> values_time_;
 };
 
 }  // namespace tokenweir

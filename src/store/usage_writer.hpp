@@ -1,4 +1,4 @@
-// Inserts usage records, and keeps their hourly sums. For one thread at a time.
+// Inserts usage records, and keeps their sums. For one thread at a time.
 #pragma once
 
 #include <span>
@@ -18,11 +18,11 @@ class UsageWriter {
 
  private:
   void insert(std::span<const UsageRecord> records, std::int64_t first_id);
-  void add_to_hours(std::span<const UsageRecord> records, std::int64_t first_id);
 
   Statement insert_one_;
   Statement insert_many_;
-  Statement add_to_hour_;
+  Statement insert_many_plain_;
+  Statement add_to_sum_;
 };
 
 }  // namespace tokenweir

@@ -109,7 +109,7 @@ TEST(UsageReader, SaysWhenThereIsNoDatabase) {
 }
 
 TEST(UsageTally, ListsTheFirstGroupsWholeAndSaysThatThereAreMore) {
-  UsageTally tally{{.group_by = {Dimension::user}}, 2};
+  UsageTally tally{{.group_by = {Dimension::user}, .most_groups = 2};
   for (const char* user : {"c", "b", "a", "c", "d", "b"}) tally.add(refusal_of("acme", user));
   const UsageReport report = tally.report();
   EXPECT_TRUE(report.truncated);

@@ -1,0 +1,35 @@
+// Usage questions as the admin API and the command line spell them. Pure.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "store/usage_query.hpp"
+
+namespace tokenweir {
+
+struct UsageQuestion {
+  enum class About { totals, shadow_limits, records };
+  enum class Format { json, csv, jsonl };
+
+  explicit UsageQuestion(About about);
+
+  // Says what is wrong with the parameter, if anything is.
+  std::optional<std::string> set(std::string_view name, std::string_view value);
+
+  About about;
+  UsageQuery query;
+  std::optional<Format> format;
+  std::optional<std::int64_t> limit;  // Of groups or of records.
+  std::int64_t after = 0;
+
+ private:
+  std::optional<std::string> set_for_groups(std::string_view name, std::string_view value);
+  std::optional<std::string> set_for_records(std::string_view name, std::string_view value);
+  std::optional<std::string> set_filter(std::string_view name, std::string_view value);
+
+  bool is_grouped_ = false;
+};
+
+}  // namespace tokenweir
