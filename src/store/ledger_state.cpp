@@ -1,6 +1,5 @@
 #include "store/ledger_state.hpp"
 
-#include <limits>
 #include <map>
 
 #include "store/write_ahead.hpp"
@@ -108,7 +107,6 @@ void LedgerState::release(HoldId id, Time now) {
 bool LedgerState::adjust(const Adjustment& adjustment, Time now) {
   if (!adjustment_ids_.insert(adjustment.id).second) return false;
   unsaved_adjustments_.push_back(adjustment.id);
-  Entries changed;
   for (Entry* entry : book_.find(adjustment.claims, now)) {
     Counter& counter = entry->counter;
     const Time time = adjustment.record.time;
@@ -116,12 +114,8 @@ bool LedgerState::adjust(const Adjustment& adjustment, Time now) {
         time >= counter.window().end)
       continue;
     counter.charge(std::max(adjustment.used[counter.limit().meter], -counter.used()));
-    changed.push_back(entry);
+    book_.note_change(*entry);
   }
-  // An empty hold is how the book learns that they have changed.
-  constexpr HoldId no_request{std::numeric_limits<std::uint64_t>::max()};
-  book_.hold(no_request, changed, {});
-  book_.settle(no_request, {}, now);
   records_.add(UsageRecord{adjustment.record});
   return true;
 }
@@ -243,9 +237,9 @@ LiveState LedgerState::live_state() const {
 
 std::vector<CounterView> LedgerState::counters(const std::string& tenant, Time now) {
   std::vector<CounterView> views;
-  book_.for_each(now, [&](const Entry& entry) {
+  book_.for_each_of(tenant, now, [&](const Entry& entry) {
     const bool is_over = entry.counter.limit().shape == Shape::window && entry.counter.window().end <= now;
-    if (entry.owner->tenant == tenant && !is_over) views.push_back({*entry.owner, entry.counter});
+    if (!is_over) views.push_back({*entry.owner, entry.counter});
   });
   return views;
 }

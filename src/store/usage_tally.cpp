@@ -172,8 +172,10 @@ UsageReport UsageTally::report() const {
   std::vector<const Groups::value_type*> listed;
   listed.reserve(groups_.size());
   for (const auto& group : groups_) listed.push_back(&group);
-  std::ranges::stable_sort(listed, std::greater{},
-                           [&](const auto* group) { return rank_of(group->second, query_.order); });
+  std::ranges::sort(listed, [&](const auto* one, const auto* other) {
+    const auto by_rank = rank_of(one->second, query_.order) <=> rank_of(other->second, query_.order);
+    return std::is_eq(by_rank) ? one->first < other->first : std::is_gt(by_rank);
+  });
   listed.resize(std::min(listed.size(), query_.most_groups));
 
   UsageReport report{.totals = totals_, .truncated = truncated_ || listed.size() < groups_.size()};

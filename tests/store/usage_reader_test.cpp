@@ -3,7 +3,10 @@
 
 #include <random>
 
+#include <fmt/core.h>
+
 #include "store/ledger_file.hpp"
+#include "store/schema.hpp"
 #include "store/support.hpp"
 
 namespace tokenweir {
@@ -28,8 +31,17 @@ class Usage : public testing::Test {
     return found;
   }
 
+  void roll_up(Time now) {
+    file.commit({.time = now, .prune = true});
+    while (file.is_rolling_up()) file.commit({.time = now});
+  }
+
+  std::int64_t number(const std::string& sql) {
+    return Database{database_in(folder.path()), Database::Access::read}.number(sql);
+  }
+
   TemporaryFolder folder;
-  LedgerFile file{folder.path()};
+  LedgerFile file{folder.path(), {.keep = 48h, .max_count = 10'000}};
   UsageReader reader{folder.path()};
 };
 
@@ -37,6 +49,8 @@ TEST_F(Usage, EveryFieldComesBackAsItWasStored) {
   const std::vector<UsageRecord> records{{.time = noon + 1ms,
                                           .request_id = "req_1",
                                           .attempt = 2,
+                                          .retry = true,
+                                          .client_retries = 19,
                                           .count = 3,
                                           .tenant = "acme",
                                           .project = "0042",
@@ -45,6 +59,10 @@ TEST_F(Usage, EveryFieldComesBackAsItWasStored) {
                                           .route = "/v1/completions",
                                           .model = "small",
                                           .upstream = "engine",
+                                          .fallback_from = "large",
+                                          .tool = "crm/find",
+                                          .task = "a/b",
+                                          .parent_id = "req_0",
                                           .status = 499,
                                           .outcome = Outcome::limit_stop,
                                           .error_code = "rate_limit_exceeded",
@@ -60,9 +78,13 @@ TEST_F(Usage, EveryFieldComesBackAsItWasStored) {
                                                     Tokens{10}, Tokens{16}, Tokens{17}},
                                           .service_tier = "priority",
                                           .hosted_tool_calls = 18,
+                                          .tool_calls = 20,
+                                          .tool_units = 21,
                                           .weighted_tokens = 11,
                                           .held = NanoUsd{largest_amount},
                                           .cost = NanoUsd{12},
+                                          .reuse = Reuse::semantic,
+                                          .saved = NanoUsd{22},
                                           .queued = 13ms,
                                           .first_token = 14ms,
                                           .duration = 15ms},
@@ -77,7 +99,15 @@ TEST_F(Usage, EveryFieldComesBackAsItWasStored) {
   EXPECT_EQ(json_of(read[0]), json_of(records[0]));
   EXPECT_EQ(json_of(read[1]), json_of(records[1]));
   EXPECT_EQ(reader.report({.filters = {{Dimension::user, records[0].user}}}).totals,
-            (UsageTotals{.requests = 3, .estimated = 3, .usage = records[0].usage, .cost = NanoUsd{12}}));
+            (UsageTotals{.requests = 3,
+                         .estimated = 3,
+                         .usage = records[0].usage,
+                         .cost = NanoUsd{12},
+                         .retries = 3,
+                         .tool_calls = 20,
+                         .tool_units = 21,
+                         .cache_hits = 3,
+                         .saved = NanoUsd{22}}));
 }
 
 TEST_F(Usage, RecordsComeInPagesOfAnySize) {
@@ -101,6 +131,61 @@ TEST_F(Usage, WholeHoursAreSummedWithoutTheirRecords) {
   EXPECT_THAT(ids({}, 0), testing::ElementsAre(3));
 }
 
+TEST_F(Usage, ARetriedRequestCountsOnceAndARefusedRetryIsNoRefusedRequest) {
+  std::vector<UsageRecord> attempts{completion(1), completion(2), refusal_of("acme")};
+  attempts[1].attempt = attempts[2].attempt = 2;
+  attempts[1].retry = attempts[2].retry = true;
+  store(attempts);
+  const UsageTotals totals = reader.report({}).totals;
+  EXPECT_EQ(totals.requests, 1);
+  EXPECT_EQ(totals.retries, 1);
+  EXPECT_EQ(totals.refused, 0);
+  EXPECT_EQ(totals.refused_retries, 1);
+  EXPECT_EQ(totals.cost, NanoUsd{3});
+}
+
+TEST_F(Usage, ARequestIsFoundByItsIdWithOrWithoutATimeInIt) {
+  const std::string timed = fmt::format("req_{:08x}{:024}", noon.time_since_epoch() / 1s, 7);
+  std::vector<UsageRecord> records(40, completion(1));
+  records[3].request_id = records[30].request_id = timed;
+  records[5].request_id = "req_1";
+  store(records);
+  EXPECT_THAT(ids({.request_id = timed}, 0), testing::ElementsAre(4, 31));
+  EXPECT_THAT(ids({.request_id = timed, .newest_first = true}, 31), testing::ElementsAre(4));
+  EXPECT_THAT(ids({.request_id = "req_1"}, 0), testing::ElementsAre(6));
+  EXPECT_THAT(ids({.request_id = "req_2"}, 0), testing::IsEmpty());
+}
+
+TEST_F(Usage, TheLargestGroupsCanComeFirst) {
+  std::vector<UsageRecord> records{completion(5), completion(4), completion(4), completion(6)};
+  for (std::size_t index = 0; index < records.size(); ++index) records[index].user = "abbc"[index];
+  store(records);
+  const UsageReport report =
+      reader.report({.group_by = {Dimension::user}, .order = GroupOrder::cost_usd, .most_groups = 2});
+  ASSERT_EQ(report.groups.size(), 2);
+  EXPECT_EQ(report.groups[0].values[0] + report.groups[1].values[0], "bc");
+  EXPECT_TRUE(report.truncated);
+}
+
+TEST_F(Usage, AFloodOfTasksFillsNoMoreThanTheCountAllows) {
+  for (int hour = 0; hour < 8; ++hour) {
+    std::vector<UsageRecord> records(3000, completion(1));
+    for (std::size_t index = 0; index < records.size(); ++index) {
+      records[index].time = noon + 1h * hour;
+      records[index].task = std::to_string(index);
+    }
+    file.commit({.time = noon + 1h * hour + 1s, .records = records});
+    ASSERT_LE(number("SELECT count(*) FROM usage"), 10'100);
+  }
+  EXPECT_EQ(number("SELECT count(*) FROM usage_sums WHERE task != ''"), 4 * 3000);
+  EXPECT_EQ(reader.report({.group_by = {Dimension::task}}).totals.cost, NanoUsd{8 * 3000});
+
+  roll_up(noon + 100h);
+  EXPECT_EQ(number("SELECT count(*) FROM usage"), 0);
+  EXPECT_EQ(number("SELECT count(*) FROM usage_sums"), 2);
+  EXPECT_EQ(reader.report({.filters = {{Dimension::key, "main"}}}).totals.cost, NanoUsd{8 * 3000});
+}
+
 TEST(UsageReader, SaysWhenThereIsNoDatabase) {
   const TemporaryFolder folder;
   EXPECT_THAT([&] { UsageReader{folder.path()}; },
@@ -109,96 +194,146 @@ TEST(UsageReader, SaysWhenThereIsNoDatabase) {
 }
 
 TEST(UsageTally, ListsTheFirstGroupsWholeAndSaysThatThereAreMore) {
-  UsageTally tally{{.group_by = {Dimension::user}, .most_groups = 2};
-  for (const char* user : {"c", "b", "a", "c", "d", "b"}) tally.add(refusal_of("acme", user));
-  const UsageReport report = tally.report();
-  EXPECT_TRUE(report.truncated);
-  EXPECT_EQ(report.totals.refused, 6);
-  EXPECT_EQ(report.groups,
-            (std::vector<UsageReport::Group>{{{"a"}, {.refused = 1}}, {{"b"}, {.refused = 2}}}));
-}
-
-class SeededUsage : public Usage {
- protected:
-  static constexpr std::array dimensions{Dimension::tenant, Dimension::project, Dimension::key,
-                                         Dimension::user,   Dimension::model,   Dimension::day};
-
-  std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>(random_() % bound); }
-  std::string name() { return std::array{"", "a", "b"}.at(below(3)); }
-  // Around a midnight, and often on the hour.
-  Time time() { return noon + 10h + 15min * below(16) + Duration{below(3) - 1}; }
-
-  UsageRecord record() {
-    UsageRecord made = below(4) == 0 ? refusal_of("") : completion(below(1000));
-    made.time = time();
-    made.count = made.attempt == 0 ? 1 + below(5) : 1;
-    for (std::string* text : {&made.tenant, &made.project, &made.key, &made.user, &made.model})
-      *text = name();
-    return made;
+  UsageTally tally {
+    {.group_by = {Dimension::user}, .most_groups = 2};
+    for (const char* user : {"c", "b", "a", "c", "d", "b"}) tally.add(refusal_of("acme", user));
+    const UsageReport report = tally.report();
+    EXPECT_TRUE(report.truncated);
+    EXPECT_EQ(report.totals.refused, 6);
+    EXPECT_EQ(report.groups, (std::vector<UsageReport::Group>{{{"a"}, {.refused = 1}, noon, noon},
+                                                              {{"b"}, {.refused = 2}, noon, noon}}));
   }
 
-  UsageQuery query() {
-    UsageQuery made;
-    if (below(2) == 0) made.from = time();
-    if (below(2) == 0) made.to = time();
-    for (const Dimension dimension : dimensions) {
-      if (below(4) == 0) made.group_by.insert(made.group_by.begin(), dimension);
-      if (below(5) != 0) continue;
-      made.filters[dimension] =
-          dimension == Dimension::day ? std::array{"2027-03-10", "2027-03-11", "soon"}.at(below(3)) : name();
-    }
-    return made;
-  }
+  class SeededUsage : public Usage {
+   protected:
+    static constexpr Time midnight = noon + 12h;
 
-  static std::string value_of(const UsageRecord& record, Dimension dimension) {
-    const std::string day = record.time < noon + 12h ? "2027-03-10" : "2027-03-11";
-    return std::array{record.tenant, record.project, record.key, record.user, record.model, day}.at(
-        static_cast<std::size_t>(dimension));
-  }
+    std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>(random_() % bound); }
+    std::string_view name() { return std::array{"", "", "a", "a/b", "a.b"}.at(below(5)); }
+    // Around three midnights, and often on the hour.
+    Time time() { return midnight + 24h * below(3) + 15min * (below(16) - 8) + Duration{below(3) - 1}; }
 
-  static bool matches(const UsageRecord& record, const UsageQuery& query) {
-    return record.time >= query.from.value_or(Time{}) && record.time < query.to.value_or(never) &&
-           std::all_of(
-               query.filters.begin(), query.filters.end(),
-               [&](const auto& filter) { return value_of(record, filter.first) == filter.second; });
-  }
-
- private:
-  std::mt19937_64 random_{1};
-};
-
-TEST_F(SeededUsage, QueriesAgreeWithGoingThroughEveryRecord) {
-  std::vector<UsageRecord> all;
-  while (all.size() < 400) {
-    std::vector<UsageRecord> batch(below(50));
-    for (UsageRecord& each : batch) each = all.emplace_back(record());
-    store(batch);
-  }
-  for (int round = 0; round < 150; ++round) {
-    const UsageQuery asked = query();
-    UsageTotals totals;
-    std::map<std::vector<std::string>, UsageTotals> groups;
-    std::vector<std::int64_t> matching;
-    for (std::size_t index = 0; index < all.size(); ++index) {
-      if (!matches(all[index], asked)) continue;
-      matching.push_back(static_cast<std::int64_t>(index) + 1);
-      totals += totals_of(all[index]);
-      std::vector<std::string> values;
-      values.reserve(asked.group_by.size());
-      for (const Dimension dimension : asked.group_by) values.push_back(value_of(all[index], dimension));
-      if (!values.empty()) groups[values] += totals_of(all[index]);
+    void fill() {
+      all.resize(500);
+      for (UsageRecord& made : all) {
+        made = below(4) == 0 ? refusal_of("") : completion(below(1000));
+        made.time = time();
+        made.count = made.attempt == 0 ? 1 + below(5) : 1;
+        for (std::string* text : {&made.tenant, &made.project, &made.key, &made.user, &made.model, &made.task,
+                                  &made.tool, &made.limit, &made.shadow_limit})
+          *text = name();
+        made.error_code = name();
+      }
+      // Nearly in order, as they are written.
+      std::ranges::sort(all, {},
+                        [](const UsageRecord& made) { return made.time + 1min * (made.cost.n % 40); });
+      for (auto next = all.begin(); next != all.end();) {
+        const auto first = std::exchange(next, next + std::min(below(50), all.end() - next));
+        store({first, next});
+      }
     }
 
-    SCOPED_TRACE(round);
-    const UsageReport report = reader.report(asked);
-    ASSERT_EQ(report.totals, totals);
-    ASSERT_EQ(report.groups.size(), groups.size());
-    for (auto listed = report.groups.begin(); const auto& [values, sum] : groups) {
-      ASSERT_EQ(*listed++, (UsageReport::Group{values, sum}));
+    UsageQuery query() {
+      UsageQuery made;
+      if (below(2) == 0) made.from = time();
+      if (below(2) == 0) made.to = time();
+      made.newest_first = below(2) == 0;
+      for (std::size_t index = 0; index < dimension_count; ++index) {
+        const auto dimension = static_cast<Dimension>(index);
+        if (below(7) == 0) made.group_by.insert(made.group_by.begin(), dimension);
+        if (below(20) == 0) made.having.insert(dimension);
+        if (below(12) != 0) continue;
+        made.filters[dimension] =
+            is_time(dimension) ? value_of({.time = time()}, dimension) : std::string{name()};
+      }
+      return made;
     }
-    ASSERT_EQ(ids(asked, 0), matching);
+
+    static std::string value_of(const UsageRecord& record, Dimension dimension) {
+      const std::string time = time_text(record.time);
+      return std::array{record.tenant,
+                        record.project,
+                        record.key,
+                        record.user,
+                        record.model,
+                        time.substr(0, 10),
+                        time.substr(0, 13) + ":00:00Z",
+                        record.task,
+                        record.tool,
+                        std::string{record.error_code},
+                        record.limit,
+                        record.shadow_limit}
+          .at(static_cast<std::size_t>(dimension));
+    }
+
+    static bool matches(const UsageRecord& record, const UsageQuery& query) {
+      for (const auto& [dimension, wanted] : query.filters) {
+        const std::string value = value_of(record, dimension);
+        if (value != wanted && !(dimension == Dimension::task && wanted == "a" && value == "a/b"))
+          return false;
+      }
+      return record.time >= query.from.value_or(Time{}) && record.time < query.to.value_or(never) &&
+             std::ranges::none_of(
+                 query.having, [&](Dimension each) { return value_of(record, each).empty(); });
+    }
+
+    void expect_report_of_all(const UsageQuery& asked) {
+      UsageTotals totals;
+      std::map<std::vector<std::string>, UsageTotals> groups;
+      for (const UsageRecord& record : all) {
+        if (!matches(record, asked)) continue;
+        totals += totals_of(record);
+        std::vector<std::string> values;
+        values.reserve(asked.group_by.size());
+        for (const Dimension dimension : asked.group_by) values.push_back(value_of(record, dimension));
+        if (!values.empty()) groups[values] += totals_of(record);
+      }
+      const UsageReport report = reader.report(asked);
+      ASSERT_EQ(report.totals, totals);
+      ASSERT_EQ(report.groups.size(), groups.size());
+      for (auto listed = report.groups.begin(); const auto& [values, sum] : groups) {
+        ASSERT_EQ(listed->values, values);
+        ASSERT_EQ(listed++->totals, sum);
+      }
+    }
+
+    std::vector<UsageRecord> all;
+
+   private:
+    std::mt19937_64 random_{1};
+  };
+
+  TEST_F(SeededUsage, QueriesAgreeWithGoingThroughEveryRecord) {
+    fill();
+    for (int round = 0; round < 200 && !HasFailure(); ++round) {
+      SCOPED_TRACE(round);
+      const UsageQuery asked = query();
+      expect_report_of_all(asked);
+      std::vector<std::int64_t> matching;
+      for (std::size_t index = 0; index < all.size(); ++index) {
+        if (matches(all[index], asked)) matching.push_back(static_cast<std::int64_t>(index) + 1);
+      }
+      if (asked.newest_first) std::ranges::reverse(matching);
+      EXPECT_EQ(ids(asked, 0), matching);
+    }
   }
-}
+
+  TEST_F(SeededUsage, RollUpLosesOnlyTheDetailThatItSays) {
+    fill();
+    roll_up(midnight + 48h + 90min);
+    EXPECT_LT(number("SELECT count(*) FROM usage"), 400);
+    for (UsageRecord& record : all) {
+      if (record.time < midnight + 2h) record.time = std::chrono::floor<std::chrono::hours>(record.time);
+      if (record.time < midnight + 1h) record.task.clear();
+      if (record.time >= midnight) continue;
+      record.time = midnight - 24h;
+      record.user = record.limit = record.shadow_limit = "";
+    }
+    for (int round = 0; round < 200 && !HasFailure(); ++round) {
+      SCOPED_TRACE(round);
+      expect_report_of_all(query());
+    }
+  }
 
 }  // namespace
 }  // namespace tokenweir
