@@ -1,15 +1,12 @@
 // The single-node ledger on a real file: restarts, crashes, a full disk and files that it must refuse.
 #include "store/local_ledger.hpp"
 
-#include <csignal>
 #include <fstream>
 #include <thread>
 
-#include <sys/resource.h>
-
+#include "store/disk_support.hpp"
 #include "store/response_store.hpp"
 #include "store/schema.hpp"
-#include "store/support.hpp"
 #include "store/usage_reader.hpp"
 
 namespace tokenweir {
@@ -18,33 +15,6 @@ namespace {
 namespace fs = std::filesystem;
 using testing::HasSubstr;
 using testing::ThrowsMessage;
-
-// While it lives, every write to a file fails.
-class FullDisk {
- public:
-  FullDisk() : handler_{std::signal(SIGXFSZ, SIG_IGN)} {
-    ::getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit none{0, before_.rlim_max};
-    ::setrlimit(RLIMIT_FSIZE, &none);
-  }
-  FullDisk(const FullDisk&) = delete;
-  ~FullDisk() {
-    ::setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  void (*handler_)(int);
-  rlimit before_{};
-};
-
-bool eventually(const std::function<bool()>& holds) {
-  for (const Instant deadline = instant_now() + 30s; instant_now() < deadline;
-       std::this_thread::sleep_for(5ms)) {
-    if (holds()) return true;
-  }
-  return false;
-}
 
 class OnDisk : public testing::Test {
  protected:
@@ -219,6 +189,51 @@ TEST_F(OnDisk, AFullDiskRefusesNewWorkAndLosesNothing) {
   EXPECT_EQ(totals().cost, NanoUsd{700});
 }
 
+Adjusted adjust(Ledger& ledger, const Claims& claims, const std::string& id, std::int64_t nano_usd,
+                Time time = noon) {
+  Adjustment adjustment{id,
+                        claims,
+                        {},
+                        {.time = time,
+                         .tenant = "acme",
+                         .outcome = Outcome::adjusted,
+                         .basis = Basis::adjusted,
+                         .cost = NanoUsd{nano_usd}}};
+  adjustment.used[Meter::spend] = nano_usd;
+  return answer_of<Adjusted>([&](auto later) { ledger.adjust(adjustment, std::move(later)); });
+}
+
+TEST_F(OnDisk, AnAdjustmentIsMadeOnceEvenAcrossACrash) {
+  requests.limit({cap(1000)});
+  start();
+  EXPECT_EQ(adjust(*ledger, requests.claims(), "moved", 1000), Adjusted::now);
+  EXPECT_EQ(adjust(*ledger, requests.claims(), "moved", 1000), Adjusted::before);
+  crash_and_start();
+  EXPECT_EQ(adjust(*ledger, requests.claims(), "moved", 1000), Adjusted::before);
+  EXPECT_EQ(totals(), (UsageTotals{.cost = NanoUsd{1000}, .adjusted = NanoUsd{1000}}));
+  EXPECT_EQ(reserve(*ledger, requests.costing(1)), "insufficient_quota");
+
+  EXPECT_EQ(adjust(*ledger, requests.claims(), "yesterday's", -300, noon - 24h), Adjusted::now);
+  EXPECT_EQ(spent(), 1000);
+  EXPECT_EQ(adjust(*ledger, requests.claims(), "refund", -5000), Adjusted::now);
+  crash_and_start();
+  EXPECT_EQ(spent(), 0);
+}
+
+TEST_F(OnDisk, AnAdjustmentThatMetAFullDiskCanBeRepeated) {
+  requests.limit({cap(1000)});
+  start();
+  {
+    const FullDisk full;
+    EXPECT_EQ(adjust(*ledger, requests.claims(), "moved", 400), Adjusted::store_unavailable);
+  }
+  ASSERT_TRUE(eventually([&] { return ledger->healthy(); }));
+  EXPECT_NE(adjust(*ledger, requests.claims(), "moved", 400), Adjusted::store_unavailable);
+  start();
+  EXPECT_EQ(spent(), 400);
+  EXPECT_EQ(totals().cost, NanoUsd{400});
+}
+
 TEST_F(OnDisk, AStopOnAFullDiskSaysSoAndCanBeRepeated) {
   start();
   {
@@ -239,8 +254,9 @@ TEST_F(OnDisk, UsageCountsTheHoldsThatMatchAndEveryRecordSoFar) {
 
   const UsageReport report =
       ledger->usage({.filters = {{Dimension::tenant, "acme"}}, .group_by = {Dimension::user}});
-  EXPECT_EQ(report.groups, (std::vector<UsageReport::Group>{{{"u1"}, {.held = NanoUsd{5000}, .in_flight = 1}},
-                                                            {{"u2"}, {.refused = 100}}}));
+  EXPECT_EQ(report.groups,
+            (std::vector<UsageReport::Group>{{{"u1"}, {.held = NanoUsd{5000}, .in_flight = 1}, now, now},
+                                             {{"u2"}, {.refused = 100}, noon, noon}}));
   EXPECT_EQ(ledger->usage({.filters = {{Dimension::model, "large"}}}).totals, UsageTotals{});
   EXPECT_EQ(ledger->usage({.to = noon}).totals, UsageTotals{});
 }

@@ -194,146 +194,142 @@ TEST(UsageReader, SaysWhenThereIsNoDatabase) {
 }
 
 TEST(UsageTally, ListsTheFirstGroupsWholeAndSaysThatThereAreMore) {
-  UsageTally tally {
-    {.group_by = {Dimension::user}, .most_groups = 2};
-    for (const char* user : {"c", "b", "a", "c", "d", "b"}) tally.add(refusal_of("acme", user));
-    const UsageReport report = tally.report();
-    EXPECT_TRUE(report.truncated);
-    EXPECT_EQ(report.totals.refused, 6);
-    EXPECT_EQ(report.groups, (std::vector<UsageReport::Group>{{{"a"}, {.refused = 1}, noon, noon},
-                                                              {{"b"}, {.refused = 2}, noon, noon}}));
-  }
+  UsageTally tally{{.group_by = {Dimension::user}, .most_groups = 2}};
+  for (const char* user : {"c", "b", "a", "c", "d", "b"}) tally.add(refusal_of("acme", user));
+  const UsageReport report = tally.report();
+  EXPECT_TRUE(report.truncated);
+  EXPECT_EQ(report.totals.refused, 6);
+  EXPECT_EQ(report.groups, (std::vector<UsageReport::Group>{{{"a"}, {.refused = 1}, noon, noon},
+                                                            {{"b"}, {.refused = 2}, noon, noon}}));
+}
 
-  class SeededUsage : public Usage {
-   protected:
-    static constexpr Time midnight = noon + 12h;
+class SeededUsage : public Usage {
+ protected:
+  static constexpr Time midnight = noon + 12h;
 
-    std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>(random_() % bound); }
-    std::string_view name() { return std::array{"", "", "a", "a/b", "a.b"}.at(below(5)); }
-    // Around three midnights, and often on the hour.
-    Time time() { return midnight + 24h * below(3) + 15min * (below(16) - 8) + Duration{below(3) - 1}; }
+  std::int64_t below(std::int64_t bound) { return static_cast<std::int64_t>(random_() % bound); }
+  std::string_view name() { return std::array{"", "", "a", "a/b", "a.b"}.at(below(5)); }
+  // Around three midnights, and often on the hour.
+  Time time() { return midnight + 24h * below(3) + 15min * (below(16) - 8) + Duration{below(3) - 1}; }
 
-    void fill() {
-      all.resize(500);
-      for (UsageRecord& made : all) {
-        made = below(4) == 0 ? refusal_of("") : completion(below(1000));
-        made.time = time();
-        made.count = made.attempt == 0 ? 1 + below(5) : 1;
-        for (std::string* text : {&made.tenant, &made.project, &made.key, &made.user, &made.model, &made.task,
-                                  &made.tool, &made.limit, &made.shadow_limit})
-          *text = name();
-        made.error_code = name();
-      }
-      // Nearly in order, as they are written.
-      std::ranges::sort(all, {},
-                        [](const UsageRecord& made) { return made.time + 1min * (made.cost.n % 40); });
-      for (auto next = all.begin(); next != all.end();) {
-        const auto first = std::exchange(next, next + std::min(below(50), all.end() - next));
-        store({first, next});
-      }
+  void fill() {
+    all.resize(500);
+    for (UsageRecord& made : all) {
+      made = below(4) == 0 ? refusal_of("") : completion(below(1000));
+      made.time = time();
+      made.count = made.attempt == 0 ? 1 + below(5) : 1;
+      for (std::string* text : {&made.tenant, &made.project, &made.key, &made.user, &made.model, &made.task,
+                                &made.tool, &made.limit, &made.shadow_limit})
+        *text = name();
+      made.error_code = name();
     }
-
-    UsageQuery query() {
-      UsageQuery made;
-      if (below(2) == 0) made.from = time();
-      if (below(2) == 0) made.to = time();
-      made.newest_first = below(2) == 0;
-      for (std::size_t index = 0; index < dimension_count; ++index) {
-        const auto dimension = static_cast<Dimension>(index);
-        if (below(7) == 0) made.group_by.insert(made.group_by.begin(), dimension);
-        if (below(20) == 0) made.having.insert(dimension);
-        if (below(12) != 0) continue;
-        made.filters[dimension] =
-            is_time(dimension) ? value_of({.time = time()}, dimension) : std::string{name()};
-      }
-      return made;
-    }
-
-    static std::string value_of(const UsageRecord& record, Dimension dimension) {
-      const std::string time = time_text(record.time);
-      return std::array{record.tenant,
-                        record.project,
-                        record.key,
-                        record.user,
-                        record.model,
-                        time.substr(0, 10),
-                        time.substr(0, 13) + ":00:00Z",
-                        record.task,
-                        record.tool,
-                        std::string{record.error_code},
-                        record.limit,
-                        record.shadow_limit}
-          .at(static_cast<std::size_t>(dimension));
-    }
-
-    static bool matches(const UsageRecord& record, const UsageQuery& query) {
-      for (const auto& [dimension, wanted] : query.filters) {
-        const std::string value = value_of(record, dimension);
-        if (value != wanted && !(dimension == Dimension::task && wanted == "a" && value == "a/b"))
-          return false;
-      }
-      return record.time >= query.from.value_or(Time{}) && record.time < query.to.value_or(never) &&
-             std::ranges::none_of(
-                 query.having, [&](Dimension each) { return value_of(record, each).empty(); });
-    }
-
-    void expect_report_of_all(const UsageQuery& asked) {
-      UsageTotals totals;
-      std::map<std::vector<std::string>, UsageTotals> groups;
-      for (const UsageRecord& record : all) {
-        if (!matches(record, asked)) continue;
-        totals += totals_of(record);
-        std::vector<std::string> values;
-        values.reserve(asked.group_by.size());
-        for (const Dimension dimension : asked.group_by) values.push_back(value_of(record, dimension));
-        if (!values.empty()) groups[values] += totals_of(record);
-      }
-      const UsageReport report = reader.report(asked);
-      ASSERT_EQ(report.totals, totals);
-      ASSERT_EQ(report.groups.size(), groups.size());
-      for (auto listed = report.groups.begin(); const auto& [values, sum] : groups) {
-        ASSERT_EQ(listed->values, values);
-        ASSERT_EQ(listed++->totals, sum);
-      }
-    }
-
-    std::vector<UsageRecord> all;
-
-   private:
-    std::mt19937_64 random_{1};
-  };
-
-  TEST_F(SeededUsage, QueriesAgreeWithGoingThroughEveryRecord) {
-    fill();
-    for (int round = 0; round < 200 && !HasFailure(); ++round) {
-      SCOPED_TRACE(round);
-      const UsageQuery asked = query();
-      expect_report_of_all(asked);
-      std::vector<std::int64_t> matching;
-      for (std::size_t index = 0; index < all.size(); ++index) {
-        if (matches(all[index], asked)) matching.push_back(static_cast<std::int64_t>(index) + 1);
-      }
-      if (asked.newest_first) std::ranges::reverse(matching);
-      EXPECT_EQ(ids(asked, 0), matching);
+    // Nearly in order, as they are written.
+    std::ranges::sort(all, {}, [](const UsageRecord& made) { return made.time + 1min * (made.cost.n % 40); });
+    for (auto next = all.begin(); next != all.end();) {
+      const auto first = std::exchange(next, next + std::min(below(50), all.end() - next));
+      store({first, next});
     }
   }
 
-  TEST_F(SeededUsage, RollUpLosesOnlyTheDetailThatItSays) {
-    fill();
-    roll_up(midnight + 48h + 90min);
-    EXPECT_LT(number("SELECT count(*) FROM usage"), 400);
-    for (UsageRecord& record : all) {
-      if (record.time < midnight + 2h) record.time = std::chrono::floor<std::chrono::hours>(record.time);
-      if (record.time < midnight + 1h) record.task.clear();
-      if (record.time >= midnight) continue;
-      record.time = midnight - 24h;
-      record.user = record.limit = record.shadow_limit = "";
+  UsageQuery query() {
+    UsageQuery made;
+    if (below(2) == 0) made.from = time();
+    if (below(2) == 0) made.to = time();
+    made.newest_first = below(2) == 0;
+    for (std::size_t index = 0; index < dimension_count; ++index) {
+      const auto dimension = static_cast<Dimension>(index);
+      if (below(7) == 0) made.group_by.insert(made.group_by.begin(), dimension);
+      if (below(20) == 0) made.having.insert(dimension);
+      if (below(12) != 0) continue;
+      made.filters[dimension] =
+          is_time(dimension) ? value_of({.time = time()}, dimension) : std::string{name()};
     }
-    for (int round = 0; round < 200 && !HasFailure(); ++round) {
-      SCOPED_TRACE(round);
-      expect_report_of_all(query());
+    return made;
+  }
+
+  static std::string value_of(const UsageRecord& record, Dimension dimension) {
+    const std::string time = time_text(record.time);
+    return std::array{record.tenant,
+                      record.project,
+                      record.key,
+                      record.user,
+                      record.model,
+                      time.substr(0, 10),
+                      time.substr(0, 13) + ":00:00Z",
+                      record.task,
+                      record.tool,
+                      std::string{record.error_code},
+                      record.limit,
+                      record.shadow_limit}
+        .at(static_cast<std::size_t>(dimension));
+  }
+
+  static bool matches(const UsageRecord& record, const UsageQuery& query) {
+    for (const auto& [dimension, wanted] : query.filters) {
+      const std::string value = value_of(record, dimension);
+      if (value != wanted && !(dimension == Dimension::task && wanted == "a" && value == "a/b")) return false;
+    }
+    return record.time >= query.from.value_or(Time{}) && record.time < query.to.value_or(never) &&
+           std::ranges::none_of(query.having, [&](Dimension each) { return value_of(record, each).empty(); });
+  }
+
+  void expect_report_of_all(const UsageQuery& asked) {
+    UsageTotals totals;
+    std::map<std::vector<std::string>, UsageTotals> groups;
+    for (const UsageRecord& record : all) {
+      if (!matches(record, asked)) continue;
+      totals += totals_of(record);
+      std::vector<std::string> values;
+      values.reserve(asked.group_by.size());
+      for (const Dimension dimension : asked.group_by) values.push_back(value_of(record, dimension));
+      if (!values.empty()) groups[values] += totals_of(record);
+    }
+    const UsageReport report = reader.report(asked);
+    ASSERT_EQ(report.totals, totals);
+    ASSERT_EQ(report.groups.size(), groups.size());
+    for (auto listed = report.groups.begin(); const auto& [values, sum] : groups) {
+      ASSERT_EQ(listed->values, values);
+      ASSERT_EQ(listed++->totals, sum);
     }
   }
+
+  std::vector<UsageRecord> all;
+
+ private:
+  std::mt19937_64 random_{1};
+};
+
+TEST_F(SeededUsage, QueriesAgreeWithGoingThroughEveryRecord) {
+  fill();
+  for (int round = 0; round < 200 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    const UsageQuery asked = query();
+    expect_report_of_all(asked);
+    std::vector<std::int64_t> matching;
+    for (std::size_t index = 0; index < all.size(); ++index) {
+      if (matches(all[index], asked)) matching.push_back(static_cast<std::int64_t>(index) + 1);
+    }
+    if (asked.newest_first) std::ranges::reverse(matching);
+    EXPECT_EQ(ids(asked, 0), matching);
+  }
+}
+
+TEST_F(SeededUsage, RollUpLosesOnlyTheDetailThatItSays) {
+  fill();
+  roll_up(midnight + 48h + 90min);
+  EXPECT_LT(number("SELECT count(*) FROM usage"), 400);
+  for (UsageRecord& record : all) {
+    if (record.time < midnight + 2h) record.time = std::chrono::floor<std::chrono::hours>(record.time);
+    if (record.time < midnight + 1h) record.task.clear();
+    if (record.time >= midnight) continue;
+    record.time = midnight - 24h;
+    record.user = record.limit = record.shadow_limit = "";
+  }
+  for (int round = 0; round < 200 && !HasFailure(); ++round) {
+    SCOPED_TRACE(round);
+    expect_report_of_all(query());
+  }
+}
 
 }  // namespace
 }  // namespace tokenweir
