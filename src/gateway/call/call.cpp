@@ -5,19 +5,34 @@
 #include "core/text.hpp"
 #include "gateway/abuse/watch.hpp"
 #include "gateway/identity/directory.hpp"
+#include "gateway/reuse/answers.hpp"
+#include "gateway/reuse/shortcut.hpp"
 #include "gateway/tasks/tasks.hpp"
 
 namespace tokenweir {
 
+Call::Call(Context& context, net::Exchange& exchange, Arrival arrival, Route route)
+    : state_{context, exchange, std::move(arrival), std::move(route)} {}
+
+Call::~Call() = default;
+
 void Call::start(net::Exchange& exchange) {
   state_.life = weak_from_this();
-  if (const auto refusal = state_.context.shared.abuse->check(state_.arrival)) return state_.refuse(*refusal);
+  if (const auto refusal = state_.context.shared.abuse->check(state_.arrival)) return refuse_unread(*refusal);
   if (const auto refusal = check_head(exchange.head())) return state_.refuse(*refusal);
   if (const auto no_credit = check_credit(exchange)) {
     state_.reply.rates = no_credit->rates;
-    return state_.refuse(std::get<Refusal>(no_credit->answer));
+    return refuse_unread(std::get<Refusal>(no_credit->answer));
   }
   exchange.read_body(shared_from_this());
+}
+
+void Call::refuse_unread(const Refusal& refusal) {
+  if (refusal.retry_after && state_.reply.request()->headers.find("x-stainless-retry-count")) {
+    state_.context.shared.answers->flights.note_unread_refusal(
+        state_.record.tenant, instant_now(), std::min<Duration>(*refusal.retry_after, 2min) + reuse::retry_span);
+  }
+  state_.refuse(refusal);
 }
 
 // It spares reading and counting a body in vain. For a small one that is here already, it would cost more
@@ -55,6 +70,8 @@ std::optional<Refusal> Call::check_head(const net::RequestHead& head) {
     state_.max_wait =
         std::chrono::milliseconds{std::min<std::uint64_t>(*milliseconds, state_.key().queue.wait / 1ms)};
   }
+  if (auto malformed = begin_reuse_keys(state_.key(), state_.route, head, state_.submission->reuse_keys))
+    return malformed;
   return read_task_from_head(state_.key(), head.headers, state_.submission->task);
 }
 
@@ -81,11 +98,24 @@ void Call::on_read() {
     return state_.refuse(*blocked);
   if (!record.task.empty()) shared.tasks->link(record, true);
 
-  if (request->previous_response_id().empty()) return course_.start();
+  if (state_.key().cache && !state_.route.is_opaque()) state_.reply.cache = "miss";
+  if (!submission.reuse_keys.any()) return set_out();
+  shortcut_ = std::make_unique<reuse::Shortcut>(state_, course_, [this] { set_out(); });
+  shortcut_->start();
+}
+
+void Call::set_out() {
+  if (state_.submission->request->previous_response_id().empty()) return course_.start();
   responses_.find_previous([this] { course_.start(); });
 }
 
+void Call::on_drained() {
+  if (shortcut_) shortcut_->on_client_drained();
+  course_.on_client_drained();
+}
+
 void Call::on_lost(net::Loss loss) {
+  if (shortcut_) return shortcut_->on_client_lost(outcome_of(loss));
   state_.reply.forget_client();
   course_.on_client_lost(outcome_of(loss));
 }

@@ -85,11 +85,11 @@ void CallState::note_error(const Refusal& error) {
   if (error.limit) record.limit = error.limit->text();
 }
 
-void CallState::refuse(const Refusal& refusal) {
+void CallState::refuse(const Refusal& refusal, std::string_view headers) {
   note_error(refusal);
   context.metrics.count_refusal(record.tenant, refusal);
   end_unadmitted(Outcome::refused, status_of(refusal.code), refusal.retry_after);
-  reply.send_error(refusal);
+  reply.send_error(refusal, headers);
   submission.reset();
 }
 

@@ -32,7 +32,7 @@ class CallState {
   void note_error(const Refusal& error);
 
   // Each ends a call that has no hold.
-  void refuse(const Refusal& refusal);
+  void refuse(const Refusal& refusal, std::string_view headers = {});
   void end_unadmitted(Outcome outcome, int status, std::optional<Duration> retry_after = {});
   // Gives the record to the meter step.
   void meter(bool goes_on = false, std::optional<Duration> retry_after = {});
@@ -47,6 +47,15 @@ class CallState {
       });
     };
   }
+  // Likewise, and it may be called many times.
+  template <class Part>
+  net::Task resume_at(Part& part, void (Part::*step)()) {
+    return [this, &loop = context.loop, weak = life, &part, step] {
+      loop.post([this, weak, &part, step] {
+        if (const auto alive = weak.lock(); alive && !ended) (part.*step)();
+      });
+    };
+  }
 
   Context& context;
   const Arrival arrival;
@@ -57,6 +66,7 @@ class CallState {
   Reply reply;
   std::weak_ptr<net::Handler> life;  // The call that owns this.
   bool ended = false;
+  bool may_retry = true;
   std::optional<Duration> max_wait;
   std::unique_ptr<Submission> submission;  // Null while another thread has it.
 

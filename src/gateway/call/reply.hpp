@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "gateway/context.hpp"
 #include "net/server.hpp"
@@ -28,6 +29,7 @@ class Reply {
   std::string removed_tools;
   std::string fallback;  // The model that stood in.
   std::optional<Duration> queued;
+  std::string_view cache;  // Static text.
 
   // `headers` are whole lines.
   void send(int status, std::string_view headers, std::string_view body);
@@ -37,6 +39,8 @@ class Reply {
   void finish_stream(std::string_view last_events);
   void abort();
   void forget_client() { exchange_ = nullptr; }
+  // Sends all the rest through `through`, and returns where it went before. Requires that it is not over.
+  net::Exchange& divert(net::Exchange& through) { return *std::exchange(exchange_, &through); }
 
  private:
   std::string& start_headers(std::string_view first);

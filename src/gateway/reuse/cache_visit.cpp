@@ -1,0 +1,220 @@
+#include "gateway/reuse/cache_visit.hpp"
+
+#include <fmt/core.h>
+
+#include "config/plan.hpp"
+#include "gateway/reuse/answers.hpp"
+#include "gateway/reuse/embedding.hpp"
+#include "gateway/reuse/guard.hpp"
+#include "gateway/reuse/reshape.hpp"
+
+namespace tokenweir::reuse {
+namespace {
+
+using State = Flight::State;
+
+// After this many leaders have gone without an answer, a call stops waiting for others.
+constexpr int most_boardings = 3;
+// What a waiting call takes from its tenant's buffers, which so bound how many there are.
+constexpr Bytes seat_size = kibibytes(16);
+constexpr Bytes largest_inline_reshape = kibibytes(64);
+
+// Empty if the caller's rules refuse the request.
+std::optional<Tokens> output_cap_for(const CallState& call, const Ask& ask) {
+  const auto planned =
+      plan_request(call.policy(), call.caller(), *call.submission->model, call.record.model, ask, false);
+  const Ticket* ticket = std::get_if<Ticket>(&planned);
+  return ticket == nullptr ? std::nullopt : std::optional{ticket->bound.output_cap};
+}
+
+void append_model(std::string& terms, const Model& model) {
+  terms.append(model.upstream->name).append(1, '\0').append(model.upstream_model) += '\0';
+  for (const auto& [name, value] : model.upstream->headers) net::append_header(terms, name, value);
+}
+
+// What the request asks, and all that the policy does to it on its way.
+std::string terms_of(const CallState& call, const Digest& asked, Tokens output_cap) {
+  const Submission& submission = *call.submission;
+  std::string terms = fmt::format("{} {} {}\n", output_cap.n, call.key().rules.max_reasoning_tokens.value_or(Tokens{-1}).n,
+                                  submission.request->removed_tools());
+  terms.append(asked.begin(), asked.end());
+  append_model(terms, *submission.model);
+  return terms;
+}
+
+// The answer would depend on the world outside the request, or would leave something at the upstream.
+bool reaches_outside(const Submission& submission) {
+  const ParsedRequest& request = *submission.request;
+  const Extras& extras = submission.ask.extras;
+  return request.stores_response() || request.background() || !request.previous_response_id().empty() ||
+         extras.tools.rounds > 1 || extras.tools.calls > 0 || !extras.unseen_input.empty();
+}
+
+}  // namespace
+
+std::unique_ptr<CacheVisit> CacheVisit::plan(CallState& call, const ReuseKeys& keys, Search& search, Replay& replay,
+                                             net::Task on_miss) {
+  if (!keys.content || reaches_outside(*call.submission)) return nullptr;
+  const auto cap = output_cap_for(call, call.submission->ask);
+  return cap ? std::make_unique<CacheVisit>(call, keys, search, replay, std::move(on_miss), *cap) : nullptr;
+}
+
+CacheVisit::CacheVisit(CallState& call, const ReuseKeys& keys, Search& search, Replay& replay, net::Task on_miss,
+                       Tokens output_cap)
+    : call_{call},
+      keys_{keys},
+      rules_{*call.key().cache},
+      search_{search},
+      replay_{replay},
+      on_miss_{std::move(on_miss)},
+      output_cap_{output_cap},
+      place_{call.record.tenant, Purpose::cache, sha256(terms_of(call, *keys.content, output_cap))} {}
+
+void CacheVisit::start() { keys_.is_exact && keys_.reads_cache ? board() : embed(); }
+
+void CacheVisit::cancel() {
+  seat_.reset();
+  if (embedding_) embedding_->cancel();
+}
+
+void CacheVisit::board() {
+  if (++boardings_ > most_boardings) return embed();
+  Boarding boarding = call_.context.shared.answers->flights.board(place_, {}, instant_now());
+  if (boarding.leads) {
+    lead_.emplace(call_, place_, std::move(boarding.flight));
+    return search_.start(place_, {}, Search::Manner::await_or_claim,
+                         [this](Search::Result result) { on_searched(std::move(result)); });
+  }
+  if (boarding.flight->state() == State::running) {
+    if (const auto full = call_.submission->lease.grow(seat_size)) return call_.refuse(*full);
+  }
+  seat_.emplace(std::move(boarding.flight), call_.resume_at(*this, &CacheVisit::on_news));
+  on_news();
+}
+
+// It waits for the end even of a stream, since only then is the answer known to be whole.
+void CacheVisit::on_news() {
+  if (!seat_) return;
+  Flight::News news = seat_->read(0);
+  if (news.state == State::running) return;
+  seat_.reset();
+  if (news.state == State::abandoned) return board();
+  news.state == State::whole ? offer(std::move(news.answer), Reuse::hit) : embed();
+}
+
+void CacheVisit::on_searched(Search::Result result) {
+  if (!result.answer) {
+    lead_->hold(std::move(result.marker));
+    return embed();
+  }
+  lead_->share(result.answer);
+  offer(std::move(result.answer), Reuse::hit);
+}
+
+void CacheVisit::embed() {
+  if (keys_.question.empty()) return miss();
+  embedding_ = Embedding::start(call_, rules_.semantic->model, keys_.question,
+                                call_.resume_at(*this, &CacheVisit::on_embedded));
+  if (!embedding_) miss();
+}
+
+void CacheVisit::on_embedded(std::vector<float> vector) {
+  // The cap is taken without the question, whose length must not set two of them apart.
+  Ask unasked = call_.submission->ask;
+  unasked.input = unasked.longest_prompt = {};
+  const auto cap = output_cap_for(call_, unasked);
+  if (vector.empty() || !cap) return miss();
+  vector_ = std::move(vector);
+  std::string terms = terms_of(call_, keys_.setting, *cap);
+  terms.append(rules_.semantic->model) += '\0';
+  append_model(terms, *call_.policy().find_model(rules_.semantic->model));
+  // A question may hold what is private to the one who asked it.
+  scope_ = sha256(terms.append(call_.record.user).append(1, '\0').append(guard_of(keys_.question)));
+
+  call_.context.shared.large_bodies.submit(
+      place_.tenant, [&index = call_.context.shared.answers->questions, question = Question{place_.tenant, scope_, vector_},
+                      threshold = rules_.semantic->threshold, life = call_.life,
+                      resume = call_.resume_at(*this, &CacheVisit::on_nearest)]() mutable {
+        if (!life.expired()) resume(index.nearest(question, threshold, utc_now()));
+      });
+}
+
+void CacheVisit::on_nearest(std::optional<Digest> name) {
+  if (!name) return miss();
+  search_.start({place_.tenant, Purpose::cache, *name}, {}, Search::Manner::ignore, [this, name](Search::Result result) {
+    if (result.answer) return offer(std::move(result.answer), Reuse::semantic);
+    if (!result.has_failed) {
+      call_.context.shared.large_bodies.submit(
+          place_.tenant, [&index = call_.context.shared.answers->questions, name,
+                          question = Question{place_.tenant, scope_, vector_}] { index.forget(question, *name); });
+    }
+    miss();
+  });
+}
+
+void CacheVisit::offer(SharedAnswer answer, Reuse how) {
+  offered_as_ = how;
+  // Whoever stored it may have had a longer ttl.
+  if (call_.record.time - answer->made >= (how == Reuse::hit ? rules_.exact->ttl : rules_.semantic->ttl))
+    return on_reshaped(nullptr);
+  const Form stream_form = keys_.wants_usage ? Form::stream_with_usage : Form::stream;
+  const Form form = call_.record.stream ? stream_form : Form::whole;
+  if (answer->form == form) return on_reshaped(std::move(answer));
+  const auto reshaped = [answer, form, route = call_.record.route]() -> SharedAnswer {
+    auto changed = reshape(*answer, route, form);
+    return changed ? std::make_shared<const Answer>(std::move(*changed)) : nullptr;
+  };
+  if (size_in_bytes(answer->body) <= largest_inline_reshape) return on_reshaped(reshaped());
+  if (const auto full = call_.submission->lease.grow(size_in_bytes(answer->body))) return call_.refuse(*full);
+  call_.context.shared.large_bodies.submit(
+      place_.tenant, [reshaped, life = call_.life, resume = call_.resume_at(*this, &CacheVisit::on_reshaped)]() mutable {
+        if (!life.expired()) resume(reshaped());
+      });
+}
+
+void CacheVisit::on_reshaped(SharedAnswer answer) {
+  if (!answer) return offered_as_ == Reuse::hit ? embed() : miss();
+  // Those who wait for an exact answer must each be judged by the semantic cache.
+  if (lead_) lead_->drop(State::failed);
+  replay_.serve(std::move(answer), offered_as_);
+}
+
+void CacheVisit::miss() {
+  call_.context.shared.answers->count(place_.tenant, Reuse::none);
+  if (!lead_ || lead_->is_over()) lead_.emplace(call_, place_, std::make_shared<Flight>(Digest{}));
+  on_miss_();
+}
+
+bool CacheVisit::is_fit_to_store(const Answer& answer) const {
+  const UsageRecord& record = call_.record;
+  const bool may_be_shortened =
+      record.output_cap < output_cap_ && std::ranges::count(call_.key().when_spent, WhenSpent::shorten) > 0;
+  if (answer.status != 200 || !record.fallback_from.empty() || may_be_shortened ||
+      record.stream != (answer.form != Form::whole) ||
+      size_in_bytes(answer.body) > call_.policy().reuse->cache_room.max_answer)
+    return false;
+  // An engine that gives up on a sequence still answers 200.
+  if (answer.body.find(R"("finish_reason":"abort")") != std::string::npos) return false;
+  if (answer.form != Form::whole || record.basis == Basis::reported) return true;
+  std::string body = answer.body;
+  return call_.route.format->read_answer(body, call_.submission->counting()).finished;
+}
+
+void CacheVisit::on_recorded(State state, const SharedAnswer& answer) {
+  if (!lead_ || lead_->is_over()) return;
+  if (state == State::abandoned) return lead_->drop();
+  if (state != State::whole || !is_fit_to_store(*answer)) return lead_->drop(State::failed);
+  const Duration exact_ttl = keys_.is_exact ? rules_.exact->ttl : Duration{};
+  const Duration semantic_ttl = vector_.empty() ? Duration{} : rules_.semantic->ttl;
+  if (exact_ttl == Duration{} && semantic_ttl == Duration{}) return lead_->drop(State::failed);
+  lead_->store(answer, std::max(exact_ttl, semantic_ttl));
+  // What stood under this name is out of date.
+  if (!keys_.reads_cache) call_.context.shared.answers->flights.forget(place_);
+  if (vector_.empty()) return;
+  call_.context.shared.large_bodies.submit(
+      place_.tenant, [&index = call_.context.shared.answers->questions, name = place_.digest,
+                      question = Question{place_.tenant, scope_, std::move(vector_)}, expires = answer->made + semantic_ttl,
+                      room = call_.policy().reuse->cache_room] { index.add(question, name, expires, room); });
+}
+
+}  // namespace tokenweir::reuse

@@ -1,0 +1,153 @@
+#include "gateway/reuse/flights.hpp"
+
+#include <algorithm>
+
+namespace tokenweir::reuse {
+namespace {
+
+using State = Flight::State;
+
+constexpr Bytes entry_overhead{768};
+// Of identical first tries; any more can't be joined.
+constexpr std::size_t most_alike = 64;
+
+bool has_failed(const Flight& flight) {
+  return flight.state() == State::failed || flight.state() == State::abandoned;
+}
+
+// How likely a retry is to be this flight's: its client is known to lack the answer, or only might.
+enum class Odds { none, slight, failed, orphan };
+
+Odds odds_of(const Flight& flight) {
+  if (has_failed(flight)) return Odds::failed;
+  if (flight.state() == State::too_large) return Odds::none;
+  return flight.is_orphan() && flight.seats() == 0 ? Odds::orphan : Odds::slight;
+}
+
+}  // namespace
+
+template <class Test>
+void Flights::erase_locked(const Place& place, Entries& entries, Test is_over) {
+  Bytes freed;
+  std::erase_if(entries, [&](const Entry& entry) {
+    if (!is_over(entry)) return false;
+    freed += entry.size;
+    return true;
+  });
+  if (freed == Bytes{0}) return;
+  lingering_ -= freed;
+  if ((by_tenant_[place.tenant] -= freed) == Bytes{0}) by_tenant_.erase(place.tenant);
+}
+
+Boarding Flights::board(const Place& place, const Digest& fingerprint, Instant now) {
+  const std::lock_guard lock{mutex_};
+  Entries& entries = entries_[place];
+  for (const Entry& entry : entries) {
+    if (now < entry.until && !has_failed(*entry.flight)) return {entry.flight};
+  }
+  return {entries.emplace_back(Entry{std::make_shared<Flight>(fingerprint)}).flight, true};
+}
+
+Boarding Flights::board_try(const Place& place, std::int64_t retries, Instant now) {
+  const std::lock_guard lock{mutex_};
+  Entries& entries = entries_[place];
+  Entry* best = nullptr;
+  bool is_unknown = true;
+  if (retries > 0) {
+    Odds best_odds = now < doubt_locked(place.tenant) ? Odds::failed : Odds::slight;
+    for (Entry& entry : entries) {
+      if (now >= entry.until) continue;
+      const Odds odds = odds_of(*entry.flight);
+      is_unknown &= odds == Odds::failed;
+      if (entry.retries >= retries || odds < best_odds) continue;
+      best = &entry;
+      best_odds = odds;
+    }
+  }
+  if (best != nullptr) {
+    best->retries = retries;
+    if (!has_failed(*best->flight)) return {best->flight};
+    erase_locked(place, entries, [failed = best->flight](const Entry& each) { return each.flight == failed; });
+  } else if (entries.size() >= most_alike) {
+    const auto ended = std::ranges::find_if(entries, [](const Entry& each) { return each.size > Bytes{0}; });
+    if (ended != entries.end())
+      erase_locked(place, entries, [old = ended->flight](const Entry& each) { return each.flight == old; });
+  }
+  auto flight = std::make_shared<Flight>(Digest{});
+  if (entries.size() < most_alike) entries.push_back({flight, retries});
+  return {std::move(flight), true, is_unknown};
+}
+
+Instant& Flights::doubt_locked(std::string_view tenant) {
+  return doubts_[StringHash{}(tenant) % doubts_.size()];
+}
+
+void Flights::note_unread_refusal(std::string_view tenant, Instant now, Duration span) {
+  const std::lock_guard lock{mutex_};
+  Instant& until = doubt_locked(tenant);
+  until = std::max(until, now + span);
+}
+
+void Flights::retire(const Place& place, const Flight& flight, Bytes size, const AnswerRoom& room, Instant now,
+                     Duration span) {
+  const std::lock_guard lock{mutex_};
+  sweep_locked(now);
+  const auto named = entries_.find(place);
+  if (named == entries_.end()) return;
+  const auto is_it = [&](const Entry& entry) { return entry.flight.get() == &flight; };
+  const auto entry = std::ranges::find_if(named->second, is_it);
+  if (entry == named->second.end()) return;
+
+  size += entry_overhead;
+  const auto used = by_tenant_.find(place.tenant);
+  const Bytes tenants = size + (used == by_tenant_.end() ? Bytes{0} : used->second);
+  if (span <= Duration{} || lingering_ + size > room.max_size ||
+      tenants.n > room.max_per_tenant.of(room.max_size.n)) {
+    erase_locked(place, named->second, is_it);
+    if (named->second.empty()) entries_.erase(named);
+    return;
+  }
+  entry->until = now + span;
+  entry->size = size;
+  by_tenant_[place.tenant] = tenants;
+  lingering_ += size;
+  expiries_.emplace_hint(expiries_.end(), entry->until, place);
+}
+
+void Flights::sweep_locked(Instant now) {
+  for (; !expiries_.empty() && expiries_.begin()->first <= now; expiries_.erase(expiries_.begin())) {
+    const auto named = entries_.find(expiries_.begin()->second);
+    if (named == entries_.end()) continue;
+    erase_locked(named->first, named->second, [&](const Entry& entry) { return entry.until <= now; });
+    if (named->second.empty()) entries_.erase(named);
+  }
+}
+
+void Flights::sweep(Instant now) {
+  const std::lock_guard lock{mutex_};
+  sweep_locked(now);
+}
+
+void Flights::forget(const Place& place) {
+  const std::lock_guard lock{mutex_};
+  const auto named = entries_.find(place);
+  if (named == entries_.end()) return;
+  erase_locked(place, named->second, [](const Entry& entry) { return entry.flight->state() != State::running; });
+  if (named->second.empty()) entries_.erase(named);
+}
+
+void Flights::purge(Purpose purpose, const std::optional<std::string>& tenant) {
+  const std::lock_guard lock{mutex_};
+  for (auto& [place, entries] : entries_) {
+    if (place.purpose != purpose || place.tenant != tenant.value_or(place.tenant)) continue;
+    erase_locked(place, entries, [](const Entry& entry) { return entry.flight->state() != State::running; });
+  }
+  absl::erase_if(entries_, [](const auto& named) { return named.second.empty(); });
+}
+
+Bytes Flights::lingering_bytes() const {
+  const std::lock_guard lock{mutex_};
+  return lingering_;
+}
+
+}  // namespace tokenweir::reuse

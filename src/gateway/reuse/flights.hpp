@@ -1,0 +1,80 @@
+// This process's answers that are on their way or have just come, by name. Time is an argument.
+#pragma once
+
+#include <array>
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "config/settings/reuse.hpp"
+#include "core/string_map.hpp"
+#include "gateway/reuse/flight.hpp"
+
+namespace tokenweir::reuse {
+
+// The letters are stored.
+enum class Purpose : char { key = 'k', retry = 'r', cache = 'c' };
+
+// What an answer is kept under. Nothing is ever looked up without its tenant.
+struct Place {
+  std::string tenant;
+  Purpose purpose = Purpose::cache;
+  Digest digest{};
+
+  bool operator==(const Place&) const = default;
+  template <class Hash>
+  friend Hash AbslHashValue(Hash hash, const Place& place) {
+    return Hash::combine(std::move(hash), place.tenant, place.purpose, place.digest);
+  }
+};
+
+struct Boarding {
+  std::shared_ptr<Flight> flight;
+  bool leads = false;      // The flight is new, and the caller must end and retire it.
+  bool is_unknown = true;  // For one who leads: no other answer of that name is known here.
+};
+
+// Thread-safe.
+class Flights {
+ public:
+  // Joins the flight of that name, or starts one.
+  Boarding board(const Place& place, const Digest& fingerprint, Instant now);
+  // An SDK's first try always starts a flight. A retry joins one that has seen only earlier tries, so that
+  // the retries of two like requests never share an answer.
+  Boarding board_try(const Place& place, std::int64_t retries, Instant now);
+  // For `span`, the tenant's retries may be those of a request that was refused before its body was read.
+  void note_unread_refusal(std::string_view tenant, Instant now, Duration span);
+
+  // A flight that has ended can be found for `span` more, if there is room for its `size`.
+  void retire(const Place& place, const Flight& flight, Bytes size, const AnswerRoom& room, Instant now,
+              Duration span);
+  void sweep(Instant now);
+  // Each forgets flights that have ended. No `tenant` stands for all.
+  void forget(const Place& place);
+  void purge(Purpose purpose, const std::optional<std::string>& tenant);
+
+  Bytes lingering_bytes() const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<Flight> flight;
+    std::int64_t retries = 0;
+    Instant until = Instant::max();
+    Bytes size;
+  };
+  using Entries = std::vector<Entry>;
+
+  template <class Test>
+  void erase_locked(const Place& place, Entries& entries, Test is_over);
+  void sweep_locked(Instant now);
+  Instant& doubt_locked(std::string_view tenant);
+
+  mutable std::mutex mutex_;
+  absl::flat_hash_map<Place, Entries> entries_;
+  std::multimap<Instant, Place> expiries_;
+  StringMap<Bytes> by_tenant_;
+  Bytes lingering_;
+  std::array<Instant, 1024> doubts_{};  // By a hash of the tenant; a clash only makes for less merging.
+};
+
+}  // namespace tokenweir::reuse

@@ -1,0 +1,47 @@
+// Keeps a call going without its client, while its answer is wanted. Used on its loop's thread alone.
+#pragma once
+
+#include <optional>
+
+#include "gateway/reuse/shelving.hpp"
+
+namespace tokenweir::reuse {
+
+// It must last as long as the call.
+class Grace {
+ public:
+  class Owner {
+   public:
+    // Until when someone at this replica wants the answer: the end of time while one waits for it.
+    virtual Instant wanted_until() const = 0;
+    virtual void give_up(Outcome outcome) = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  Grace(CallState& call, Owner& owner) : call_{call}, owner_{owner} {}
+
+  // With `shared_as`, a client that waits at another replica counts too.
+  void begin(Outcome loss, std::optional<Place> shared_as);
+  // For when the owner's answer may have changed.
+  void review();
+  // Lets go of the call, which lasts until the loop's next turn.
+  void end();
+
+ private:
+  class Keeper;
+
+  void on_demand(ShelfAnswer answer);
+
+  CallState& call_;
+  Owner& owner_;
+  Outcome loss_ = Outcome::client_left;
+  std::optional<Place> shared_as_;
+  std::weak_ptr<Keeper> keeper_;
+  bool is_on_ = false;
+  bool is_asking_ = false;
+  net::Timer timer_{call_.context.loop, [this] { review(); }};
+};
+
+}  // namespace tokenweir::reuse
