@@ -30,7 +30,8 @@ void Call::start(net::Exchange& exchange) {
 void Call::refuse_unread(const Refusal& refusal) {
   if (refusal.retry_after && state_.reply.request()->headers.find("x-stainless-retry-count")) {
     state_.context.shared.answers->flights.note_unread_refusal(
-        state_.record.tenant, instant_now(), std::min<Duration>(*refusal.retry_after, 2min) + reuse::retry_span);
+        state_.record.tenant, instant_now(),
+        std::min<Duration>(*refusal.retry_after, 2min) + reuse::retry_span);
   }
   state_.refuse(refusal);
 }

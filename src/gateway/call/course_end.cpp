@@ -90,7 +90,7 @@ void Course::on_setback(const Conclusion& conclusion) {
 std::optional<Duration> Course::wait_before_retry(const Diagnosis& diagnosis) {
   const RetryRules& rules = call_.key().retries;
   const net::RequestHead* client = call_.reply.request();
-  if (diagnosis.remedy == Remedy::none || rules.per_request == 0 || client == nullptr ||
+  if (diagnosis.remedy == Remedy::none || rules.per_request == 0 || client == nullptr || !call_.may_retry ||
       !call_.submission->request)
     return std::nullopt;
   // The client's own retries count too, or the two would multiply.

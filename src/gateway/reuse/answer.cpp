@@ -34,7 +34,9 @@ std::string encode(const Answer& answer) {
       fmt::format("{}{} {} {:d} {} {} {} {} {} ", version, answer.status, static_cast<int>(answer.form),
                   answer.lacks_body, answer.made.time_since_epoch().count(), answer.cost.n, answer.input.n,
                   answer.output.n, answer.headers.size());
-  bytes.append(answer.fingerprint.begin(), answer.fingerprint.end()).append(answer.headers).append(answer.body);
+  bytes.append(answer.fingerprint.begin(), answer.fingerprint.end())
+      .append(answer.headers)
+      .append(answer.body);
   return bytes;
 }
 

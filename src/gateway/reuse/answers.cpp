@@ -28,7 +28,8 @@ void Answers::sweep() {
 
 void Answers::count(const std::string& tenant, Reuse how, NanoUsd saved) {
   const std::lock_guard lock{mutex_};
-  Tally& tally = tallies_.size() < most_tallies || tallies_.contains(tenant) ? tallies_[tenant] : tallies_["(other)"];
+  Tally& tally =
+      tallies_.size() < most_tallies || tallies_.contains(tenant) ? tallies_[tenant] : tallies_["(other)"];
   tally.hits += how == Reuse::hit ? 1 : 0;
   tally.semantic_hits += how == Reuse::semantic ? 1 : 0;
   tally.misses += how == Reuse::none ? 1 : 0;

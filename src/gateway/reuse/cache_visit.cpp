@@ -35,8 +35,9 @@ void append_model(std::string& terms, const Model& model) {
 // What the request asks, and all that the policy does to it on its way.
 std::string terms_of(const CallState& call, const Digest& asked, Tokens output_cap) {
   const Submission& submission = *call.submission;
-  std::string terms = fmt::format("{} {} {}\n", output_cap.n, call.key().rules.max_reasoning_tokens.value_or(Tokens{-1}).n,
-                                  submission.request->removed_tools());
+  std::string terms =
+      fmt::format("{} {} {}\n", output_cap.n, call.key().rules.max_reasoning_tokens.value_or(Tokens{-1}).n,
+                  submission.request->removed_tools());
   terms.append(asked.begin(), asked.end());
   append_model(terms, *submission.model);
   return terms;
@@ -52,15 +53,15 @@ bool reaches_outside(const Submission& submission) {
 
 }  // namespace
 
-std::unique_ptr<CacheVisit> CacheVisit::plan(CallState& call, const ReuseKeys& keys, Search& search, Replay& replay,
-                                             net::Task on_miss) {
+std::unique_ptr<CacheVisit> CacheVisit::plan(CallState& call, const ReuseKeys& keys, Search& search,
+                                             Replay& replay, net::Task on_miss) {
   if (!keys.content || reaches_outside(*call.submission)) return nullptr;
   const auto cap = output_cap_for(call, call.submission->ask);
   return cap ? std::make_unique<CacheVisit>(call, keys, search, replay, std::move(on_miss), *cap) : nullptr;
 }
 
-CacheVisit::CacheVisit(CallState& call, const ReuseKeys& keys, Search& search, Replay& replay, net::Task on_miss,
-                       Tokens output_cap)
+CacheVisit::CacheVisit(CallState& call, const ReuseKeys& keys, Search& search, Replay& replay,
+                       net::Task on_miss, Tokens output_cap)
     : call_{call},
       keys_{keys},
       rules_{*call.key().cache},
@@ -70,7 +71,7 @@ CacheVisit::CacheVisit(CallState& call, const ReuseKeys& keys, Search& search, R
       output_cap_{output_cap},
       place_{call.record.tenant, Purpose::cache, sha256(terms_of(call, *keys.content, output_cap))} {}
 
-void CacheVisit::start() { keys_.is_exact && keys_.reads_cache ? board() : embed(); }
+void CacheVisit::start() { keys_.is_exact&& keys_.reads_cache ? board() : embed(); }
 
 void CacheVisit::cancel() {
   seat_.reset();
@@ -132,24 +133,28 @@ void CacheVisit::on_embedded(std::vector<float> vector) {
   scope_ = sha256(terms.append(call_.record.user).append(1, '\0').append(guard_of(keys_.question)));
 
   call_.context.shared.large_bodies.submit(
-      place_.tenant, [&index = call_.context.shared.answers->questions, question = Question{place_.tenant, scope_, vector_},
-                      threshold = rules_.semantic->threshold, life = call_.life,
-                      resume = call_.resume_at(*this, &CacheVisit::on_nearest)]() mutable {
+      place_.tenant,
+      [&index = call_.context.shared.answers->questions, question = Question{place_.tenant, scope_, vector_},
+       threshold = rules_.semantic->threshold, life = call_.life,
+       resume = call_.resume_at(*this, &CacheVisit::on_nearest)]() mutable {
         if (!life.expired()) resume(index.nearest(question, threshold, utc_now()));
       });
 }
 
 void CacheVisit::on_nearest(std::optional<Digest> name) {
   if (!name) return miss();
-  search_.start({place_.tenant, Purpose::cache, *name}, {}, Search::Manner::ignore, [this, name](Search::Result result) {
-    if (result.answer) return offer(std::move(result.answer), Reuse::semantic);
-    if (!result.has_failed) {
-      call_.context.shared.large_bodies.submit(
-          place_.tenant, [&index = call_.context.shared.answers->questions, name,
-                          question = Question{place_.tenant, scope_, vector_}] { index.forget(question, *name); });
-    }
-    miss();
-  });
+  search_.start({place_.tenant, Purpose::cache, *name}, {}, Search::Manner::ignore,
+                [this, name](Search::Result result) {
+                  if (result.answer) return offer(std::move(result.answer), Reuse::semantic);
+                  if (!result.has_failed) {
+                    call_.context.shared.large_bodies.submit(
+                        place_.tenant, [&index = call_.context.shared.answers->questions, name,
+                                        question = Question{place_.tenant, scope_, vector_}] {
+                          index.forget(question, *name);
+                        });
+                  }
+                  miss();
+                });
 }
 
 void CacheVisit::offer(SharedAnswer answer, Reuse how) {
@@ -167,7 +172,8 @@ void CacheVisit::offer(SharedAnswer answer, Reuse how) {
   if (size_in_bytes(answer->body) <= largest_inline_reshape) return on_reshaped(reshaped());
   if (const auto full = call_.submission->lease.grow(size_in_bytes(answer->body))) return call_.refuse(*full);
   call_.context.shared.large_bodies.submit(
-      place_.tenant, [reshaped, life = call_.life, resume = call_.resume_at(*this, &CacheVisit::on_reshaped)]() mutable {
+      place_.tenant,
+      [reshaped, life = call_.life, resume = call_.resume_at(*this, &CacheVisit::on_reshaped)]() mutable {
         if (!life.expired()) resume(reshaped());
       });
 }
@@ -212,9 +218,10 @@ void CacheVisit::on_recorded(State state, const SharedAnswer& answer) {
   if (!keys_.reads_cache) call_.context.shared.answers->flights.forget(place_);
   if (vector_.empty()) return;
   call_.context.shared.large_bodies.submit(
-      place_.tenant, [&index = call_.context.shared.answers->questions, name = place_.digest,
-                      question = Question{place_.tenant, scope_, std::move(vector_)}, expires = answer->made + semantic_ttl,
-                      room = call_.policy().reuse->cache_room] { index.add(question, name, expires, room); });
+      place_.tenant,
+      [&index = call_.context.shared.answers->questions, name = place_.digest,
+       question = Question{place_.tenant, scope_, std::move(vector_)}, expires = answer->made + semantic_ttl,
+       room = call_.policy().reuse->cache_room] { index.add(question, name, expires, room); });
 }
 
 }  // namespace tokenweir::reuse

@@ -17,8 +17,8 @@ class Embedding;
 class CacheVisit {
  public:
   // Null if the request must go round the caches. `on_miss` runs unless the call is answered or ends.
-  static std::unique_ptr<CacheVisit> plan(CallState& call, const ReuseKeys& keys, Search& search, Replay& replay,
-                                          net::Task on_miss);
+  static std::unique_ptr<CacheVisit> plan(CallState& call, const ReuseKeys& keys, Search& search,
+                                          Replay& replay, net::Task on_miss);
   CacheVisit(CallState& call, const ReuseKeys& keys, Search& search, Replay& replay, net::Task on_miss,
              Tokens output_cap);
 

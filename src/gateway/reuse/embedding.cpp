@@ -46,8 +46,8 @@ Embedding::Embedding(const CallState& parent, Done done)
 }
 
 // The operator chose the model, so the key's own list of models does not apply.
-std::shared_ptr<Embedding> Embedding::start(const CallState& parent, const std::string& model, std::string_view text,
-                                            Done done) {
+std::shared_ptr<Embedding> Embedding::start(const CallState& parent, const std::string& model,
+                                            std::string_view text, Done done) {
   const Model* found = parent.policy().find_model(model);
   if (found == nullptr || (!found->priced && parent.policy().has_spend_cap(parent.key(), *found)) ||
       check_speaks(*found, *format_of_route(route)))
@@ -59,7 +59,11 @@ std::shared_ptr<Embedding> Embedding::start(const CallState& parent, const std::
   submission.model = found;
   submission.model_name = model;
   submission.task.name = parent.record.task;
-  JsonObject{submission.body}.text("model", model).text("input", text).text("encoding_format", "float").close();
+  JsonObject{submission.body}
+      .text("model", model)
+      .text("input", text)
+      .text("encoding_format", "float")
+      .close();
   submission.read();
   state.note_model();
   embedding->deadline_.set_in(patience);

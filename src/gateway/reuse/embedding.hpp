@@ -17,8 +17,8 @@ class Embedding final : public net::Handler, public net::Exchange {
   using Done = Later<std::vector<float>>;
 
   // Null if the model can't be used. Otherwise `done` gets the vector, or an empty one on any failure.
-  static std::shared_ptr<Embedding> start(const CallState& parent, const std::string& model, std::string_view text,
-                                          Done done);
+  static std::shared_ptr<Embedding> start(const CallState& parent, const std::string& model,
+                                          std::string_view text, Done done);
   Embedding(const CallState& parent, Done done);
 
   void cancel() { stop(Outcome::client_left); }

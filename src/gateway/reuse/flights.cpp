@@ -67,7 +67,8 @@ Boarding Flights::board_try(const Place& place, std::int64_t retries, Instant no
   if (best != nullptr) {
     best->retries = retries;
     if (!has_failed(*best->flight)) return {best->flight};
-    erase_locked(place, entries, [failed = best->flight](const Entry& each) { return each.flight == failed; });
+    erase_locked(place, entries,
+                 [failed = best->flight](const Entry& each) { return each.flight == failed; });
   } else if (entries.size() >= most_alike) {
     const auto ended = std::ranges::find_if(entries, [](const Entry& each) { return each.size > Bytes{0}; });
     if (ended != entries.end())
@@ -88,8 +89,8 @@ void Flights::note_unread_refusal(std::string_view tenant, Instant now, Duration
   until = std::max(until, now + span);
 }
 
-void Flights::retire(const Place& place, const Flight& flight, Bytes size, const AnswerRoom& room, Instant now,
-                     Duration span) {
+void Flights::retire(const Place& place, const Flight& flight, Bytes size, const AnswerRoom& room,
+                     Instant now, Duration span) {
   const std::lock_guard lock{mutex_};
   sweep_locked(now);
   const auto named = entries_.find(place);
@@ -132,7 +133,8 @@ void Flights::forget(const Place& place) {
   const std::lock_guard lock{mutex_};
   const auto named = entries_.find(place);
   if (named == entries_.end()) return;
-  erase_locked(place, named->second, [](const Entry& entry) { return entry.flight->state() != State::running; });
+  erase_locked(place, named->second,
+               [](const Entry& entry) { return entry.flight->state() != State::running; });
   if (named->second.empty()) entries_.erase(named);
 }
 

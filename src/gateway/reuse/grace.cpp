@@ -4,7 +4,8 @@
 
 namespace tokenweir::reuse {
 
-// Owns the call in its connection's stead. If the gateway stops first, it ends the call as a connection would.
+// Owns the call in its connection's stead. If the gateway stops first, it ends the call as a connection
+// would.
 class Grace::Keeper final : public net::Handler {
  public:
   explicit Keeper(Grace& grace) : call_{grace.call_.life.lock()}, grace_{grace} {}

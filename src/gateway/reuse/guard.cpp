@@ -13,22 +13,30 @@ constexpr std::string_view counting_words =
     " zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
     " seventeen eighteen nineteen twenty ";
 constexpr std::string_view amounts =
-    " thirty forty fifty sixty seventy eighty ninety hundred thousand million billion trillion dozen half quarter"
-    " once twice double triple first second third fourth fifth sixth seventh eighth ninth tenth last next previous"
-    " plus minus times divided squared cubed today tomorrow yesterday monday tuesday wednesday thursday friday"
+    " thirty forty fifty sixty seventy eighty ninety hundred thousand million billion trillion dozen half "
+    "quarter"
+    " once twice double triple first second third fourth fifth sixth seventh eighth ninth tenth last next "
+    "previous"
+    " plus minus times divided squared cubed today tomorrow yesterday monday tuesday wednesday thursday "
+    "friday"
     " saturday sunday january february march april june july august september october november december ";
 constexpr std::string_view negations =
-    " no not never none nothing nobody nowhere neither nor without except cannot unable cant dont doesnt didnt"
+    " no not never none nothing nobody nowhere neither nor without except cannot unable cant dont doesnt "
+    "didnt"
     " isnt arent wasnt werent wont wouldnt couldnt shouldnt hasnt havent hadnt aint"
     " nicht kein keine keinen keiner nie ohne pas jamais sans non nunca sin sem niet geen ";
 constexpr std::string_view directions =
     " off out before after above below over more less fewer most least min max minimum maximum best worst"
-    " higher lower highest lowest largest smallest oldest newest cheapest ascending descending increase decrease"
-    " buy sell add remove delete cancel open close start stop true false left right import export upload download"
+    " higher lower highest lowest largest smallest oldest newest cheapest ascending descending increase "
+    "decrease"
+    " buy sell add remove delete cancel open close start stop true false left right import export upload "
+    "download"
     " encode decode encrypt decrypt deactivate incorrect invalid illegal impossible ";
 constexpr std::string_view signs = "+-*/^=<>%$#&|";
 
-bool is_in(std::string_view list, const std::string& word) { return list.find(' ' + word + ' ') != std::string::npos; }
+bool is_in(std::string_view list, const std::string& word) {
+  return list.find(' ' + word + ' ') != std::string::npos;
+}
 bool is_beyond_ascii(char byte) { return static_cast<unsigned char>(byte) > 127; }
 bool is_digit(char byte) { return absl::ascii_isdigit(byte); }
 bool is_letter(char byte) { return absl::ascii_isalpha(byte) || is_beyond_ascii(byte); }
@@ -92,10 +100,12 @@ std::string guard_of(std::string_view question) {
       word += text[at];
       continue;
     }
-    const bool is_hyphen = text[at] == '-' && word.size() > 1 && is_letter(word.back()) && is_letter(text[at + 1]);
+    const bool is_hyphen =
+        text[at] == '-' && word.size() > 1 && is_letter(word.back()) && is_letter(text[at + 1]);
     if (!word.empty()) marks.add(word);
     word.clear();
-    const bool is_sign = signs.find(text[at]) != std::string::npos || (text[at] == '!' && text[at + 1] == '=');
+    const bool is_sign =
+        signs.find(text[at]) != std::string::npos || (text[at] == '!' && text[at + 1] == '=');
     if (is_sign && !is_hyphen) marks.ordered.append(1, text[at]) += ' ';
   }
   std::ranges::sort(marks.unordered);

@@ -20,7 +20,8 @@ constexpr std::size_t longest_question = 1000;
 
 std::optional<Refusal> read_idempotency_key(const net::Headers& headers, ReuseKeys& keys) {
   std::string_view text = *headers.find("idempotency-key");
-  if (text.size() >= 2 && text.starts_with('"') && text.ends_with('"')) text = text.substr(1, text.size() - 2);
+  if (text.size() >= 2 && text.starts_with('"') && text.ends_with('"'))
+    text = text.substr(1, text.size() - 2);
   const auto is_printable = [](char byte) { return byte >= ' ' && byte <= '~'; };
   if (text.empty() || text.size() > longest_idempotency_key || !std::ranges::all_of(text, is_printable) ||
       headers.count("idempotency-key") > 1) {
@@ -120,7 +121,8 @@ bool is_deterministic(const Format& format, Value root) {
 // Null unless the conversation ends in a user's message that is one piece of text, and offers no tools.
 Value question_in(const Format& format, Value root) {
   const bool is_responses = format.route() == "/v1/responses";
-  if (!is_responses && format.route() != "/v1/chat/completions" && format.route() != "/v1/messages") return {};
+  if (!is_responses && format.route() != "/v1/chat/completions" && format.route() != "/v1/messages")
+    return {};
   for (const auto [name, value] : root.members()) {
     if ((name.equals("tools") || name.equals("functions")) && value.has_children()) return {};
   }

@@ -45,7 +45,8 @@ class CosineSpace final : public hnswlib::SpaceInterface<float> {
 // The questions that may stand in for each other, by the names of their answers.
 class Scope {
  public:
-  explicit Scope(std::size_t dimensions) : space_{dimensions}, vector_size_{saturate(dimensions * sizeof(float))} {}
+  explicit Scope(std::size_t dimensions)
+      : space_{dimensions}, vector_size_{saturate(dimensions * sizeof(float))} {}
 
   bool empty() const { return entries_.empty(); }
   Bytes bytes() const {
@@ -76,7 +77,8 @@ class Scope {
     Entry& entry = entries_[name] = {vector};
     if (graph_) return link(name, entry);
     if (entries_.size() <= most_scanned || !may_grow_graph) return;
-    graph_ = std::make_unique<hnswlib::HierarchicalNSW<float>>(&space_, entries_.size() * 2, links, search_width);
+    graph_ =
+        std::make_unique<hnswlib::HierarchicalNSW<float>>(&space_, entries_.size() * 2, links, search_width);
     graph_->setEf(search_width);
     for (auto& [each_name, each] : entries_) link(each_name, each);
   }
@@ -138,7 +140,9 @@ class QuestionIndex::Holding {
   void add(const Question& question, const Digest& name, Time expires, const AnswerRoom& room) {
     forget(question, name);
     const Bytes share{room.max_per_tenant.of(room.max_size.n)};
-    const auto is_over = [&](Bytes more) { return bytes_ + more > share || Bytes{total_} + more > room.max_size; };
+    const auto is_over = [&](Bytes more) {
+      return bytes_ + more > share || Bytes{total_} + more > room.max_size;
+    };
     const Id id{scope_of(question), name};
     Scope& scope = scopes_.try_emplace(id.first, question.vector.size()).first->second;
     const Bytes before = scope.bytes();
@@ -149,7 +153,8 @@ class QuestionIndex::Holding {
   }
 
   void forget(const Question& question, const Digest& name) {
-    if (const auto known = expiries_.find({scope_of(question), name}); known != expiries_.end()) remove(known->second);
+    if (const auto known = expiries_.find({scope_of(question), name}); known != expiries_.end())
+      remove(known->second);
   }
 
   void expire(Time now) {

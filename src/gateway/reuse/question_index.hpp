@@ -20,7 +20,8 @@ struct Question {
   std::vector<float> vector;  // Of length 1.
 };
 
-// Thread-safe, and tenants don't wait for each other. A call can take milliseconds, so it is not for I/O threads.
+// Thread-safe, and tenants don't wait for each other. A call can take milliseconds, so it is not for I/O
+// threads.
 class QuestionIndex {
  public:
   struct Size {

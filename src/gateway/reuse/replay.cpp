@@ -37,7 +37,8 @@ void Replay::reserve(Reuse how) {
   // An agent that goes round in circles must run out of steps even if every answer is cached.
   if (how != Reuse::replayed && call_.submission->ask.choices > 0) ticket.counts.steps = 1;
   hold_.emplace(call_.context.shared.ledger, std::move(ticket), call_.record);
-  if (auto verdict = hold_->reserve(call_.resume_at(*this, &Replay::on_verdict))) on_verdict(std::move(*verdict));
+  if (auto verdict = hold_->reserve(call_.resume_at(*this, &Replay::on_verdict)))
+    on_verdict(std::move(*verdict));
 }
 
 void Replay::on_verdict(Verdict verdict) {
@@ -99,7 +100,8 @@ void Replay::pump() {
     call_.submission->lease.set(std::max(Bytes{piece}, size_in_bytes(news.bytes)));
     if (news.state != Flight::State::running) {
       const bool has_failed = news.state == Flight::State::failed;
-      settle(has_failed ? Outcome::upstream_error : Outcome::completed, has_failed ? nullptr : news.answer.get());
+      settle(has_failed ? Outcome::upstream_error : Outcome::completed,
+             has_failed ? nullptr : news.answer.get());
       return call_.reply.finish_stream(news.bytes);
     }
     if (news.bytes.empty()) return;

@@ -28,7 +28,8 @@ std::optional<std::string> unfold(json::Value whole, Family family, Form form) {
 std::string with_content_type(std::string headers, Form form) {
   if (const std::size_t start = headers.find("content-type:"); start != std::string::npos)
     headers.erase(start, headers.find('\n', start) + 1 - start);
-  headers += form == Form::whole ? "content-type: application/json\r\n" : "content-type: text/event-stream\r\n";
+  headers +=
+      form == Form::whole ? "content-type: application/json\r\n" : "content-type: text/event-stream\r\n";
   return headers;
 }
 

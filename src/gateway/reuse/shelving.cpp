@@ -64,8 +64,10 @@ void Search::try_marker() {
   }
   // The marker is owned from the moment that it is won, so a call that ends meanwhile gives it back.
   shelf.put(marker_key(place_), {.value = marker_value(fingerprint_), .ttl = marker_life, .if_version = 0},
-            [&shelf, place = place_, fingerprint = fingerprint_, next = std::move(resume)](ShelfAnswer put) mutable {
-              auto won = put.status == Status::ok ? std::make_shared<Marker>(shelf, place, fingerprint) : nullptr;
+            [&shelf, place = place_, fingerprint = fingerprint_,
+             next = std::move(resume)](ShelfAnswer put) mutable {
+              auto won =
+                  put.status == Status::ok ? std::make_shared<Marker>(shelf, place, fingerprint) : nullptr;
               next({std::move(put), std::move(won)});
             });
 }

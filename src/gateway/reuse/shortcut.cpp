@@ -22,19 +22,22 @@ Refusal key_reused() {
 
 Refusal key_unchecked() {
   return {.code = ErrorCode::store_unavailable,
-          .message = "The gateway cannot tell whether this Idempotency-Key has been used. Please try again in 1s.",
+          .message =
+              "The gateway cannot tell whether this Idempotency-Key has been used. Please try again in 1s.",
           .retry_after = 1s};
 }
 
 Refusal too_many_duplicates(const std::string& tenant) {
-  return {.code = ErrorCode::rate_limit_exceeded,
-          .message = "Too many duplicates of this request are waiting for its answer. Please try again in 1s.",
-          .limit = LimitName{.scope = "tenant", .name = tenant, .meter = "duplicates"},
-          .retry_after = 1s};
+  return {
+      .code = ErrorCode::rate_limit_exceeded,
+      .message = "Too many duplicates of this request are waiting for its answer. Please try again in 1s.",
+      .limit = LimitName{.scope = "tenant", .name = tenant, .meter = "duplicates"},
+      .retry_after = 1s};
 }
 
 Place place_of(const UsageRecord& record, const ReuseKeys& keys) {
-  if (keys.repeat == ReuseKeys::Repeat::by_key) return {record.tenant, Purpose::key, sha256(keys.idempotency_key)};
+  if (keys.repeat == ReuseKeys::Repeat::by_key)
+    return {record.tenant, Purpose::key, sha256(keys.idempotency_key)};
   std::string sender{keys.fingerprint.begin(), keys.fingerprint.end()};
   for (const std::string* part : {&record.project, &record.key, &record.task, &record.user})
     sender.append(*part) += '\0';
@@ -57,7 +60,8 @@ void Shortcut::board() {
   lead_->flight().on_seats_changed(call_.resume_at(*this, &Shortcut::on_seats_changed));
   start_recording();
   if (!has_key() && (retries == 0 || !boarding.is_unknown)) return visit_cache();
-  search_.start(lead_->place(), keys_.fingerprint, has_key() ? Search::Manner::await_or_claim : Search::Manner::await,
+  search_.start(lead_->place(), keys_.fingerprint,
+                has_key() ? Search::Manner::await_or_claim : Search::Manner::await,
                 [this](Search::Result result) { on_searched(std::move(result)); });
 }
 
@@ -74,8 +78,6 @@ void Shortcut::on_news() {
   const Flight::News news = seat_->read(0);
   if (news.state == State::running && !news.is_missed) {
     if (news.is_streaming) replay_.follow(*seat_);
-    // A call that was refused its credit must not keep the original going.
-    if (call_.ended) seat_.reset();
     return;
   }
   seat_.reset();
@@ -85,7 +87,8 @@ void Shortcut::on_news() {
 }
 
 void Shortcut::on_searched(Search::Result result) {
-  if (has_key() && (result.is_other_request || (result.answer && result.answer->fingerprint != keys_.fingerprint)))
+  if (has_key() &&
+      (result.is_other_request || (result.answer && result.answer->fingerprint != keys_.fingerprint)))
     return call_.refuse(key_reused());
   if (has_key() && result.has_failed) return call_.refuse(key_unchecked());
   if (!result.answer) {
@@ -104,11 +107,12 @@ void Shortcut::replay(const SharedAnswer& answer, bool is_failure) {
 
 void Shortcut::on_too_large() {
   if (!has_key()) return visit_cache();
-  call_.refuse({.code = ErrorCode::conflict,
-                .message = "The request with this Idempotency-Key has run, and its answer was too large to keep. "
-                           "Use a new key to run it again.",
-                .param = "Idempotency-Key"},
-               "x-should-retry: false\r\n");
+  call_.refuse(
+      {.code = ErrorCode::conflict,
+       .message = "The request with this Idempotency-Key has run, and its answer was too large to keep. "
+                  "Use a new key to run it again.",
+       .param = "Idempotency-Key"},
+      "x-should-retry: false\r\n");
 }
 
 void Shortcut::visit_cache() {
@@ -144,7 +148,8 @@ void Shortcut::on_recorded(State state, const SharedAnswer& answer) {
     state = State::too_large;
 
   if (state == State::whole && has_key()) return lead_->store(answer, settings.idempotency_ttl);
-  if (state == State::whole) return tee_->has_client() ? lead_->share(answer) : lead_->store(answer, orphan_ttl);
+  if (state == State::whole)
+    return tee_->has_client() ? lead_->share(answer) : lead_->store(answer, orphan_ttl);
   if (state != State::too_large || !has_key()) return lead_->drop(state, answer);
   // It must not be paid for again, even though it can't be given again.
   lead_->store(std::make_shared<const Answer>(
@@ -157,7 +162,7 @@ bool Shortcut::has_company() const {
 }
 
 void Shortcut::on_seats_changed() {
-  course_.on_client_drained();
+  if (tee_->is_streaming()) course_.on_client_drained();
   grace_.review();
 }
 
@@ -178,11 +183,13 @@ void Shortcut::on_client_lost(Outcome outcome) {
   if (may_return) expected_back_ = instant_now() + call_.policy().reuse->grace;
   if (may_return && seat_) seat_->expect_back(expected_back_);
   if (tee_) tee_->forget_client();
-  if (!tee_ || (lead_ && lead_->is_over()) || call_.ended || outcome == Outcome::shutdown) return give_up(outcome);
+  if (!tee_ || (lead_ && lead_->is_over()) || call_.ended || outcome == Outcome::shutdown)
+    return give_up(outcome);
 
   std::optional<Place> shared_as;
   if (lead_) lead_->flight().orphan();
-  if (Store& store = call_.context.shared.store; lead_ && may_return && call_.record.attempt > 0 && store.is_shared()) {
+  if (Store& store = call_.context.shared.store;
+      lead_ && may_return && call_.record.attempt > 0 && store.is_shared()) {
     shared_as = lead_->place();
     // An SDK's call is marked only now, so that the many which are never retried cost the store nothing.
     if (!has_key()) {
@@ -192,7 +199,7 @@ void Shortcut::on_client_lost(Outcome outcome) {
     }
   }
   grace_.begin(outcome, std::move(shared_as));
-  if (!call_.ended) course_.on_client_drained();
+  if (!call_.ended && tee_->is_streaming()) course_.on_client_drained();
 }
 
 void Shortcut::give_up(Outcome outcome) {

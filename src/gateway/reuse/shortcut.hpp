@@ -19,7 +19,10 @@ class Shortcut final : private Tee::Owner, private Grace::Owner {
  public:
   // `set_out` starts the course.
   Shortcut(CallState& call, Course& course, net::Task set_out)
-      : call_{call}, course_{course}, set_out_{std::move(set_out)}, keys_{std::move(call.submission->reuse_keys)} {}
+      : call_{call},
+        course_{course},
+        set_out_{std::move(set_out)},
+        keys_{std::move(call.submission->reuse_keys)} {}
 
   // Requires a submission that was read without a refusal.
   void start();

@@ -30,6 +30,7 @@ class Tee final : public net::Exchange {
   Tee(CallState& call, Owner& owner, Flight& flight, const Terms& terms);
 
   bool has_client() const { return client_ != nullptr; }
+  bool is_streaming() const { return status_ != 0; }
   void forget_client() { client_ = nullptr; }
   // Gives the reply its client back, when the flight has got its answer elsewhere. Requires a client.
   void step_aside() { call_.reply.divert(*std::exchange(client_, nullptr)); }

@@ -16,7 +16,8 @@ class Choice {
   // False for a piece that is not known how to add to those before it.
   bool add(Value choice) {
     for (const auto [name, value] : choice.members()) {
-      if (value.has_children() && !name.equals("delta") && !name.equals("content_filter_results")) return false;
+      if (value.has_children() && !name.equals("delta") && !name.equals("content_filter_results"))
+        return false;
     }
     own_.take(choice, {"delta", "text"});
     if (choice["text"].is(Kind::string)) own_.extend("text", choice["text"]);
@@ -38,7 +39,8 @@ class Choice {
   std::string json(bool is_chat) {
     if (!is_chat) return own_.json();
     std::string calls = "[]";
-    for (auto& [index, call] : calls_) append_element(calls, call.own.set("function", call.function.json()).json());
+    for (auto& [index, call] : calls_)
+      append_element(calls, call.own.set("function", call.function.json()).json());
     if (!calls_.empty()) message_.set("tool_calls", calls);
     if (!message_.has("content")) message_.set("content", "null");
     return own_.set("message", message_.set("role", R"("assistant")").json()).json();
@@ -60,7 +62,8 @@ class Choice {
       if (!call.own.has(name.written())) call.own.set(name.written(), value.source());
     }
     const Value function = piece["function"];
-    if (!call.function.has("name")) call.function.set("name", function["name"].is_null() ? "null" : function["name"].source());
+    if (!call.function.has("name"))
+      call.function.set("name", function["name"].is_null() ? "null" : function["name"].source());
     call.function.extend("arguments", function["arguments"]);
     has_only_functions_ &= piece["custom"].is_null() && !piece["index"].is_null();
   }
@@ -75,7 +78,8 @@ std::string delta_of(Value message) {
   Draft delta{message, {"role", "tool_calls"}};
   std::string calls = "[]";
   std::int64_t index = 0;
-  for (const Value call : message["tool_calls"].elements()) append_element(calls, Draft{call}.set("index", index++).json());
+  for (const Value call : message["tool_calls"].elements())
+    append_element(calls, Draft{call}.set("index", index++).json());
   if (index > 0) delta.set("tool_calls", calls);
   return delta.json();
 }
@@ -106,15 +110,20 @@ std::optional<std::string> fold_chat(const Answer& stream, bool is_chat) {
                            .set("total_tokens", (stream.input + stream.output).n)
                            .json());
   }
-  return whole.set("object", is_chat ? R"("chat.completion")" : R"("text_completion")").set("choices", all).json();
+  return whole.set("object", is_chat ? R"("chat.completion")" : R"("text_completion")")
+      .set("choices", all)
+      .json();
 }
 
 std::optional<std::string> unfold_chat(Value whole, bool is_chat, bool with_usage) {
-  if (!whole["choices"].has_children() || (with_usage && !whole["usage"].is(Kind::object))) return std::nullopt;
+  if (!whole["choices"].has_children() || (with_usage && !whole["usage"].is(Kind::object)))
+    return std::nullopt;
   Draft chunk{whole, {"choices", "usage"}};
   if (is_chat) chunk.set("object", R"("chat.completion.chunk")");
   std::string out;
-  const auto send = [&](const Draft& choice) { append_event(out, "", chunk.set("choices", '[' + choice.json() + ']').json()); };
+  const auto send = [&](const Draft& choice) {
+    append_event(out, "", chunk.set("choices", '[' + choice.json() + ']').json());
+  };
   for (const Value choice : whole["choices"].elements()) {
     if (!is_chat) {
       send(Draft{choice});
@@ -125,9 +134,12 @@ std::optional<std::string> unfold_chat(Value whole, bool is_chat, bool with_usag
     piece.set("index", index_in(choice)).set("finish_reason", "null");
     send(piece.set("delta", R"({"role":"assistant"})"));
     send(Draft{choice, {"message"}}.set("finish_reason", "null").set("delta", delta_of(choice["message"])));
-    send(piece.set("delta", "{}").set("finish_reason", choice["finish_reason"].is_null() ? R"("stop")" : choice["finish_reason"].source()));
+    send(piece.set("delta", "{}")
+             .set("finish_reason",
+                  choice["finish_reason"].is_null() ? R"("stop")" : choice["finish_reason"].source()));
   }
-  if (with_usage) append_event(out, "", chunk.set("choices", "[]").set("usage", whole["usage"].source()).json());
+  if (with_usage)
+    append_event(out, "", chunk.set("choices", "[]").set("usage", whole["usage"].source()).json());
   append_event(out, "", "[DONE]");
   return out;
 }

@@ -43,7 +43,8 @@ void append_block(std::string& out, std::int64_t index, Value block) {
     start.set("input", "{}");
     send("input_json", "partial_json", quoted);
   }
-  append_typed_event(out, "content_block_start", Draft{}.set("index", index).set("content_block", start.json()));
+  append_typed_event(out, "content_block_start",
+                     Draft{}.set("index", index).set("content_block", start.json()));
   append_typed_event(out += deltas, "content_block_stop", Draft{}.set("index", index));
 }
 
@@ -100,7 +101,8 @@ std::optional<std::string> unfold_message(Value whole) {
   append_typed_event(out, "message_start", Draft{}.set("message", start.json()));
   std::int64_t index = 0;
   for (const Value block : whole["content"].elements()) append_block(out, index++, block);
-  append_typed_event(out, "message_delta", Draft{}.set("delta", stop.json()).set("usage", whole["usage"].source()));
+  append_typed_event(out, "message_delta",
+                     Draft{}.set("delta", stop.json()).set("usage", whole["usage"].source()));
   append_typed_event(out, "message_stop", {});
   return out;
 }

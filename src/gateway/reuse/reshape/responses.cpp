@@ -12,7 +12,8 @@ class Events {
   std::string text;
 
   void send(std::string_view type, Draft data) {
-    append_typed_event(text, "response." + std::string{type}, std::move(data.set("sequence_number", sequence_++)));
+    append_typed_event(text, "response." + std::string{type},
+                       std::move(data.set("sequence_number", sequence_++)));
   }
 
   void send_item(std::int64_t index, Value item) {
@@ -29,7 +30,8 @@ class Events {
     if (is_call) send_text("function_call_arguments", within, "arguments", item["arguments"]);
     if (is_message) {
       std::int64_t position = 0;
-      for (const Value part : item["content"].elements()) send_part(within.set("content_index", position++), part);
+      for (const Value part : item["content"].elements())
+        send_part(within.set("content_index", position++), part);
     }
     send("output_item.done", Draft{}.set("output_index", index).set("item", item.source()));
   }
@@ -44,7 +46,9 @@ class Events {
     send("content_part.added", Draft{within}.set("part", start.json()));
     if (has_text) {
       send_text(is_text ? "output_text" : "refusal",
-                is_text ? Draft{within}.set("logprobs", part["logprobs"].is_null() ? "[]" : part["logprobs"].source()) : within,
+                is_text ? Draft{within}.set("logprobs",
+                                            part["logprobs"].is_null() ? "[]" : part["logprobs"].source())
+                        : within,
                 name, part[name]);
     }
     send("content_part.done", Draft{within}.set("part", part.source()));
@@ -63,7 +67,8 @@ class Events {
 std::optional<std::string> fold_response(std::string_view stream) {
   std::optional<std::string> whole;
   const bool is_read = read_events(stream, [&](Value event) {
-    const bool is_last = event["type"].equals("response.completed") || event["type"].equals("response.incomplete");
+    const bool is_last =
+        event["type"].equals("response.completed") || event["type"].equals("response.incomplete");
     // Some servers leave the output out of the last event.
     if (is_last && event["response"]["output"].has_children()) whole = event["response"].source();
     return true;
@@ -75,7 +80,10 @@ std::optional<std::string> unfold_response(Value whole) {
   const std::string_view status = whole["status"].written();
   if (status != "completed" && status != "incomplete") return std::nullopt;
   Draft start{whole};
-  start.set("status", R"("in_progress")").set("output", "[]").set("usage", "null").set("incomplete_details", "null");
+  start.set("status", R"("in_progress")")
+      .set("output", "[]")
+      .set("usage", "null")
+      .set("incomplete_details", "null");
   Events events;
   events.send("created", Draft{}.set("response", start.json()));
   events.send("in_progress", Draft{}.set("response", start.json()));
