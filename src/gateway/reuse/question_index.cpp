@@ -1,6 +1,6 @@
 #include "gateway/reuse/question_index.hpp"
 
-#include <algorithm>
+#include <array>
 #include <cassert>
 #include <numeric>
 
@@ -21,8 +21,16 @@ constexpr std::size_t search_width = 64;
 // Identical vectors must pass a threshold of 1, however their products round.
 constexpr double rounding = 1e-5;
 
+// The compiler may not reorder a sum of floats, so it is given several to keep side by side.
 float dot(const float* left, const float* right, std::size_t size) {
-  return std::transform_reduce(left, left + size, right, 0.0F);
+  constexpr std::size_t lanes = 16;
+  std::array<float, lanes> sums{};
+  float* const sum = sums.data();
+  std::size_t at = 0;
+  for (; at + lanes <= size; at += lanes) {
+    for (std::size_t lane = 0; lane < lanes; ++lane) sum[lane] += left[at + lane] * right[at + lane];
+  }
+  return std::inner_product(left + at, left + size, right + at, std::accumulate(sum, sum + lanes, 0.0F));
 }
 
 class CosineSpace final : public hnswlib::SpaceInterface<float> {
