@@ -1,8 +1,186 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
 #include "admin/routes.hpp"
+#include "config/settings/mcp.hpp"
+#include "core/json_object.hpp"
+#include "gateway/mcp/approval.hpp"
+#include "gateway/snapshot.hpp"
+#include "protocol/json/document.hpp"
+#include "store/store.hpp"
 
 namespace tokenweir {
+namespace {
 
-// UNBUILT
-void add_approval_routes(AdminRoutes&) {}
+using mcp::Approval;
+using mcp::ApprovalStatus;
+
+constexpr std::size_t most_read = 50'000;
+constexpr std::size_t most_listed = 1000;
+constexpr std::size_t longest_id = 64;
+constexpr std::size_t longest_reason = 500;
+
+struct FoundApproval {
+  Approval approval;
+  ShelfKey place;
+  std::int64_t version = 0;
+};
+
+void add_text_or_null(JsonObject& object, std::string_view name, std::string_view text) {
+  text.empty() ? object.raw(name, "null") : object.text(name, text);
+}
+
+std::string json_of(const Approval& approval, Time now) {
+  std::string out;
+  JsonObject object{out};
+  object.text("id", approval.id).text("status", status_name(approval.status_at(now)));
+  object.text("tenant", approval.tenant).text("project", approval.project).text("key", approval.key);
+  object.text("user", approval.user).text("task", approval.task).text("request_id", approval.request_id);
+  object.text("tool", approval.tool)
+      .raw("arguments", approval.arguments.empty() ? "null" : approval.arguments);
+  add_text_or_null(object, "arguments_text", approval.arguments);
+  object.text("arguments_sha256", approval.arguments_sha256);
+  object.text("requested_at", time_text(approval.requested_at))
+      .text("expires_at", time_text(approval.expires_at));
+  add_text_or_null(object, "decided_by", approval.decided_by);
+  add_text_or_null(object, "decided_at", approval.decided_at ? time_text(*approval.decided_at) : "");
+  add_text_or_null(object, "reason", approval.reason);
+  object.close();
+  return out;
+}
+
+std::optional<Shelved> get(Shelf& shelf, const ShelfKey& key) {
+  auto answer = wait_for<ShelfAnswer>([&](auto later) { shelf.get(key, std::move(later)); });
+  if (answer.status != ShelfAnswer::Status::ok) throw std::runtime_error("The store cannot be read.");
+  return std::move(answer.found);
+}
+
+std::optional<FoundApproval> find(Shelf& shelf, const std::string& id) {
+  const auto index = id.size() <= longest_id ? get(shelf, mcp::index_of_approval(id)) : std::nullopt;
+  if (!index) return std::nullopt;
+  const auto kept = get(shelf, mcp::place_of_approval(index->value, id));
+  auto approval = kept ? mcp::read_approval(kept->value) : std::nullopt;
+  if (!approval || approval->id != id) return std::nullopt;
+  return FoundApproval{std::move(*approval), kept->key, kept->version};
+}
+
+Refusal no_such_approval(std::string_view id) {
+  return {.code = ErrorCode::not_found,
+          .message =
+              fmt::format("There is no approval \"{}\". It may have expired, or been used.", printable(id))};
+}
+
+AdminAnswer list(AdminRequest& request) {
+  std::optional<std::string> tenant;
+  std::optional<ApprovalStatus> wanted = ApprovalStatus::pending;
+  for (const auto& [name, value] : request.query) {
+    if (name == "status") wanted = mcp::status_named(value);
+    if (name == "tenant") {
+      if (!value.empty()) tenant = value;
+    } else if (name != "status" || (!wanted && value != "all")) {
+      return Refusal{.message =
+                         "Bad query: this route takes `tenant`, and a `status` of pending, approved, denied, "
+                         "used, expired or all.",
+                     .param = printable(name)};
+    }
+  }
+  const auto kept = wait_for<std::optional<std::vector<Shelved>>>([&](auto later) {
+    request.store.shelf().list(std::string{mcp::approval_rack}, tenant, most_read, std::move(later));
+  });
+  if (!kept) throw std::runtime_error("The store cannot be read.");
+
+  const Time now = utc_now();
+  std::vector<Approval> approvals;
+  for (const Shelved& each : *kept) {
+    auto approval = mcp::read_approval(each.value);
+    if (approval && (!wanted || approval->status_at(now) == wanted))
+      approvals.push_back(std::move(*approval));
+  }
+  std::ranges::sort(approvals, {}, &Approval::requested_at);
+  const bool truncated = kept->size() == most_read || approvals.size() > most_listed;
+  approvals.resize(std::min(approvals.size(), most_listed));
+  std::string page;
+  for (const Approval& approval : approvals)
+    page.append(page.empty() ? "" : ",").append(json_of(approval, now));
+  return AdminReply{fmt::format(R"({{"approvals":[{}],"truncated":{}}})", page, truncated)};
+}
+
+AdminAnswer show(AdminRequest& request) {
+  const auto found = find(request.store.shelf(), request.path_values.front());
+  if (!found) return no_such_approval(request.path_values.front());
+  return AdminReply{json_of(found->approval, utc_now())};
+}
+
+// Empty if the body is not one that the route takes.
+std::optional<std::string> reason_in(std::string& body) {
+  if (body.empty()) return "";
+  const auto document = json::Document::strict(body);
+  if (document.flaw() != json::Flaw::none) return std::nullopt;
+  std::string reason;
+  for (const auto [name, value] : document.root().members()) {
+    reason = value.text();
+    const bool is_text = value.is(json::Kind::string) || value.is_null();
+    if (!name.equals("reason") || !is_text || reason.size() > longest_reason) return std::nullopt;
+  }
+  return printable(reason, longest_reason);
+}
+
+void write_to_journal(AdminRequest& request, std::string action, const Approval& approval) {
+  JournalEntry entry{.actor = request.actor, .action = std::move(action), .tenant = approval.tenant};
+  JsonObject{entry.details}
+      .text("id", approval.id)
+      .text("tool", approval.tool)
+      .text("key", approval.key)
+      .text_if_any("user", approval.user)
+      .text("request_id", approval.request_id)
+      .text("arguments_sha256", approval.arguments_sha256)
+      .text_if_any("reason", approval.reason)
+      .close();
+  request.store.journal().append(std::move(entry));
+}
+
+AdminAnswer decide(AdminRequest& request, ApprovalStatus decision) {
+  const auto reason = reason_in(request.body);
+  if (!reason) {
+    return Refusal{.message = fmt::format(
+                       R"(The body must be empty, or {{"reason": TEXT}} of up to {} bytes.)", longest_reason),
+                   .param = "reason"};
+  }
+  Shelf& shelf = request.store.shelf();
+  auto found = find(shelf, request.path_values.front());
+  if (!found) return no_such_approval(request.path_values.front());
+  Approval& approval = found->approval;
+  const Time now = utc_now();
+  if (!approval.decide(decision, request.actor, *reason, now, request.snapshot->policy().mcp->approval_ttl)) {
+    return Refusal{
+        .code = ErrorCode::conflict,
+        .message = fmt::format("This approval is already {}.", status_name(approval.status_at(now)))};
+  }
+
+  // The journal comes first, so that no call runs on a decision that the audit log lacks.
+  write_to_journal(request, decision == ApprovalStatus::approved ? "approval.approve" : "approval.deny",
+                   approval);
+  const auto answer = wait_for<ShelfAnswer>(
+      [&](auto later) { shelf.put(found->place, stored(approval, found->version, now), std::move(later)); });
+  if (answer.status == ShelfAnswer::Status::ok) return AdminReply{json_of(approval, now)};
+  if (answer.status == ShelfAnswer::Status::unavailable)
+    throw std::runtime_error("The store failed, and may or may not have kept the decision.");
+  write_to_journal(request, "approval.void", approval);
+  if (answer.status == ShelfAnswer::Status::full)
+    throw std::runtime_error("There is no room for the decision until some approvals expire.");
+  return Refusal{.code = ErrorCode::conflict, .message = "This approval has just changed. Look at it again."};
+}
+
+}  // namespace
+
+void add_approval_routes(AdminRoutes& routes) {
+  routes.push_back({"GET", "/admin/v1/approvals", list});
+  routes.push_back({"GET", "/admin/v1/approvals/{id}", show});
+  routes.push_back({"POST", "/admin/v1/approvals/{id}/approve",
+                    [](AdminRequest& request) { return decide(request, ApprovalStatus::approved); }});
+  routes.push_back({"POST", "/admin/v1/approvals/{id}/deny",
+                    [](AdminRequest& request) { return decide(request, ApprovalStatus::denied); }});
+}
 
 }  // namespace tokenweir

@@ -11,6 +11,10 @@ namespace tokenweir {
 class Context;
 class Snapshot;
 
+namespace mcp {
+class Board;
+}
+
 // Thread-safe.
 class Mcp {
  public:
@@ -20,6 +24,9 @@ class Mcp {
 
   // Takes any method, on the context's thread.
   void serve(Context& context, net::Exchange& exchange, Arrival arrival);
+
+ private:
+  std::unique_ptr<mcp::Board> board_;
 };
 
 }  // namespace tokenweir

@@ -1,0 +1,20 @@
+// What the head of a request on /mcp says, and which of it goes on to the server.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "gateway/mcp/visit.hpp"
+
+namespace tokenweir::mcp {
+
+// Finds the visit's server, session and longest wait.
+std::optional<Refusal> read_head(Visit& visit, const net::RequestHead& head);
+Routing routing_in(const net::Headers& headers);
+// An allow-list, which the client's own key is not on.
+void choose_upstream_headers(Visit& visit, const net::Headers& headers);
+// From the header, or from the message. Leaves `id` empty if neither has one.
+std::optional<Refusal> read_operation_id(const net::Headers& headers, const Message& message,
+                                         std::optional<std::string>& id);
+
+}  // namespace tokenweir::mcp

@@ -1,0 +1,89 @@
+// One request to an MCP server, from sending it to knowing how it ended.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "gateway/mcp/visit.hpp"
+#include "protocol/mcp/server_message.hpp"
+#include "protocol/sse.hpp"
+
+namespace tokenweir::mcp {
+
+// All that may go to a client ahead of a response. Notifications beyond it are dropped.
+inline constexpr Bytes most_sent_ahead = kibibytes(256);
+
+struct TripTerms {
+  std::string_view method = "POST";
+  Duration timeout{};
+  std::optional<Refusal> on_timeout;  // In place of `upstream_timeout`.
+  Bytes max_result;
+  bool has_room = false;   // The letter's lease covers the largest answer already.
+  bool may_repeat = true;  // Whether it does no harm if the server gets it twice.
+  bool expects_response = true;
+};
+
+struct TripEnd {
+  Outcome outcome = Outcome::completed;
+  Effect effect = Effect::ran;
+  int status = 0;                  // The server's; 0 if it sent none.
+  std::optional<Refusal> error;    // Set unless the server's own answer can be passed on.
+  std::optional<Payload> payload;  // Empty for an answer with no response in it.
+  std::string next_round;
+  std::string session;  // One that the server named.
+  std::optional<Symptom> symptom;
+  std::optional<Duration> retry_in;  // Set if another attempt might do better: the least wait before it.
+  bool cut_short = false;            // The server may still be at work.
+
+  int status_to_record() const;
+};
+
+// For its loop's thread alone. The visit must outlive it.
+class Trip final : net::Reader, SseReader {
+ public:
+  // Sends at once. `done` is called once, never from here, and must not destroy the trip.
+  Trip(Visit& visit, TripTerms terms, absl::AnyInvocable<void(TripEnd)> done);
+
+  bool is_over() const { return is_over_; }
+  // Ends it now, because its client has.
+  void abandon(Outcome outcome);
+
+ private:
+  void send(bool new_connection);
+  void on_head(const net::ResponseHead& head) override;
+  void on_data(std::string_view bytes) override;
+  void on_end() override;
+  void on_error(const net::FetchError& error) override;
+  bool read(const SseEvent& event) override;
+  void on_deadline();
+
+  void take(std::string text);
+  void send_ahead(const ServerMessage& message);
+  void end_with_status();
+  // These three only decide how it ends, so that the framer can call them.
+  void fail(std::string_view what_happened, Effect effect, std::optional<Symptom> symptom);
+  void fail_as_too_large();
+  void stop(Outcome outcome, Refusal error);
+  void finish();
+
+  Visit& visit_;
+  const TripTerms terms_;
+  absl::AnyInvocable<void(TripEnd)> done_;
+  TripEnd end_;
+  bool is_decided_ = false;
+  bool is_over_ = false;
+  bool is_stream_ = false;
+  bool was_resent_ = false;
+  Duration asked_to_wait_{};
+  Bytes sent_ahead_;
+  Bytes leased_;
+  std::string body_;
+  SseFramer framer_;
+  net::Timer deadline_;
+  net::Fetch fetch_;
+};
+
+// Tells the server that nobody waits for the visit's request, in the revisions where hanging up does not.
+void send_cancellation(Visit& visit);
+
+}  // namespace tokenweir::mcp

@@ -1,0 +1,97 @@
+#include "protocol/mcp/server_message.hpp"
+
+#include <algorithm>
+
+#include "protocol/json/document.hpp"
+#include "protocol/json/text.hpp"
+#include "protocol/mcp/message.hpp"
+
+namespace tokenweir::mcp {
+namespace {
+
+using MaySee = std::function<bool(std::string_view)>;
+
+bool is_one_of(json::Value string, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(names, [&](std::string_view name) { return string.equals(name); });
+}
+
+bool may_ask(json::Value method) { return is_one_of(method, {"elicitation/create", "roots/list", "ping"}); }
+
+bool may_tell(json::Value method) {
+  return is_one_of(method, {"notifications/progress", "notifications/message", "notifications/cancelled",
+                            "notifications/elicitation/complete", "notifications/tools/list_changed"});
+}
+
+template <class Keep>
+void append_kept(std::string& out, json::Value array, Keep keep) {
+  out += '[';
+  for (const json::Value element : array.elements()) {
+    if (keep(element)) out.append(out.back() == '[' ? "" : ",").append(element.source());
+  }
+  out += ']';
+}
+
+// No stream is kept open, so none could tell of a change in the list.
+std::string_view carried(json::Value capabilities) {
+  const bool logs = !capabilities["logging"].is_null();
+  if (capabilities["tools"].is_null()) return logs ? R"({"logging":{}})" : "{}";
+  return logs ? R"({"logging":{},"tools":{}})" : R"({"tools":{}})";
+}
+
+// It goes by shape and not by what was asked: a server that tells requests apart by their ids can be led to
+// answer one with another's result.
+std::string narrowed(json::Value result, const MaySee& may_see) {
+  std::string out = "{";
+  for (const auto [name, value] : result.members()) {
+    out.append(out.size() == 1 ? "" : ",").append(name.source()).append(":");
+    if (name.equals("tools")) {
+      append_kept(out, value, [&](json::Value tool) { return may_see(tool["name"].text()); });
+    } else if (name.equals("supportedVersions")) {
+      append_kept(out, value, [](json::Value version) { return is_known_revision(version.text()); });
+    } else if (name.equals("capabilities")) {
+      out += carried(value);
+    } else {
+      out += name.equals("cacheScope") ? R"("private")" : value.source();
+    }
+  }
+  return out += '}';
+}
+
+ServerMessage read_root(json::Value root, const MaySee& may_see) {
+  using Form = ServerMessage::Kind;
+  if (const json::Value method = root["method"]; !method.is_null()) {
+    const bool asks = !root["id"].is_null();
+    if (!(asks ? may_ask(method) : may_tell(method))) return {asks ? Form::forbidden : Form::ignored};
+    return {asks ? Form::question : Form::notification, {.json = std::string{root.source()}}};
+  }
+  if (const json::Value error = root["error"]; error["code"].is(json::Kind::number)) {
+    return {.kind = Form::response,
+            .payload = {.is_error = true, .json = std::string{error.source()}},
+            .is_internal_error = error["code"].whole_number() == static_cast<int>(RpcCode::internal_error)};
+  }
+  const json::Value result = root["result"];
+  if (!result.is(json::Kind::object)) return {};
+  for (const json::Member asked : result["inputRequests"].members()) {
+    if (!may_ask(asked.value["method"])) return {Form::forbidden};
+  }
+  const bool goes_on = result["resultType"].equals("input_required");
+  return {
+      Form::response, {.json = narrowed(result, may_see)}, goes_on ? round_of(result["requestState"]) : ""};
+}
+
+}  // namespace
+
+ServerMessage read_server_message(std::string text, const MaySee& may_see) {
+  for (bool mended = false;; mended = true) {
+    if (mended) text = json::with_valid_utf8(text);
+    const auto document = json::Document::strict(text);
+    if (document.flaw() == json::Flaw::encoding && !mended) continue;
+    ServerMessage message = read_root(document.root(), may_see);
+    // In JSON these stand only between values, and in a stream they would end the line.
+    std::ranges::replace_if(
+        message.payload.json, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
+    return message;
+  }
+}
+
+}  // namespace tokenweir::mcp
