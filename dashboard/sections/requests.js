@@ -25,7 +25,7 @@ export function outcomeBadge(record) {
 
 /** @param {UsageRecord} record */
 export const requestLink = ({ request_id }) =>
-  request_id ? link(["requests", request_id], h("code", {}, request_id.slice(0, 12))) : nothing();
+  request_id ? link(["requests", request_id], h("code", {}, `req_…${request_id.slice(-6)}`)) : nothing();
 
 /** @param {UsageRecord} record */
 export const tokensText = ({ input_tokens, output_tokens }) =>

@@ -158,7 +158,7 @@ function spendChart(spend) {
  */
 export function forecastPanel(feed, span) {
   const tools = legend(["Spent", "accent"], ["Forecast", "accent", true], ["Cap", "bad", true]);
-  return panel({ title: "Spend", note: "At the average pace so far", tools, span }, feed, spendChart);
+  return panel({ title: "Spend and forecast", note: "At the average pace so far", tools, span }, feed, spendChart);
 }
 
 /**
