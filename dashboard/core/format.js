@@ -17,8 +17,8 @@ function times(options) {
 
 export const count = numbers({ maximumFractionDigits: 0 });
 export const compact = numbers({ notation: "compact", maximumFractionDigits: 1 });
-export const compactUsd = dollars({ notation: "compact", maximumSignificantDigits: 3 });
-export const wholeUsd = dollars({ maximumFractionDigits: 0, minimumFractionDigits: 0 });
+const compactUsd = dollars({ notation: "compact", maximumSignificantDigits: 3 });
+const wholeUsd = dollars({ maximumFractionDigits: 0, minimumFractionDigits: 0 });
 const cents = dollars({});
 const fractionsOfCents = dollars({ maximumSignificantDigits: 3 });
 const everyDigit = dollars({ maximumFractionDigits: 9 });
@@ -28,6 +28,12 @@ export function usd(amount) {
   const size = Math.abs(Number(amount));
   return (size > 0 && size < 0.01 ? fractionsOfCents : cents)(Number(amount));
 }
+
+/** @param {number} amount Whole dollars lose their cents. */
+export const capUsd = (amount) => (Number.isInteger(amount) ? wholeUsd : usd)(amount);
+
+/** @param {number} amount */
+export const axisUsd = (amount) => (amount >= 1000 ? compactUsd : capUsd)(amount);
 
 /** @param {string | number} amount */
 export const exactUsd = (amount) => everyDigit(Number(amount));

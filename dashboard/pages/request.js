@@ -2,7 +2,7 @@
 import { ApiError, get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { pageFeed } from "../core/feed.js";
-import { count, duration, exactUsd, moment, percent, plural, usd, words } from "../core/format.js";
+import { count, duration, exactUsd, moment, percent, plural, words } from "../core/format.js";
 import { limitText } from "../sections/limits.js";
 import { causeText } from "../sections/refusals.js";
 import { outcomeBadge, outcomeTone } from "../sections/requests.js";
@@ -170,14 +170,14 @@ export function requestPage(id) {
   const feed = pageFeed(() => loadStory(id));
   return page(
     { title: name(id), above: link(["requests"], "Requests") },
-    stat("Held", feed, ({ held }) => [usd(held), "Before any work started"]),
+    stat("Held", feed, ({ held }) => [exactUsd(held), "Before any work started"]),
     stat("Waited", feed, ({ last }) => [duration(last.queue_ms), `Of ${duration(last.duration_ms)} in all`]),
     stat("Attempts", feed, ({ last }) => [
       count(last.attempt),
       last.attempt ? "Each with a hold of its own" : "It was never sent",
     ]),
     stat("Charged", feed, ({ cost, held }) => [
-      usd(cost),
+      exactUsd(cost),
       held ? `${percent(cost / held)} of what was held` : "Nothing was held",
     ]),
     panel({ title: "What happened", span: 8 }, feed, timeline),

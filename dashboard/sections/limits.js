@@ -1,7 +1,7 @@
 // Limits, by name and by how full they are.
 import { h } from "../core/dom.js";
 import { forecast } from "../core/forecast.js";
-import { compact, date, percent, roughly, usd, wholeUsd, words } from "../core/format.js";
+import { capUsd, compact, date, day, percent, roughly, usd, words } from "../core/format.js";
 import { now } from "../core/live.js";
 import { badge, bar, muted, name, tenantLink, toneOf } from "../ui/parts.js";
 
@@ -9,14 +9,10 @@ import { badge, bar, muted, name, tenantLink, toneOf } from "../ui/parts.js";
 /** @import { Cap, LimitName } from "../types.js" */
 
 /** @type {Record<string, string>} */
-const periods = {
-  s: " a second",
-  min: " a minute",
-  hour: " an hour",
-  day: " a day",
-  week: " a week",
-  month: " a month",
-};
+const calendarPeriods = { day: "Daily", week: "Weekly", month: "Monthly", total: "Lifetime" };
+
+/** @type {Record<string, string>} */
+const shortPeriods = { s: "second", min: "minute", hour: "hour" };
 
 /**
  * @param {string} text As in records: "tenant:acme:spend/day@model". The name may hold colons.
@@ -30,7 +26,10 @@ export function parseLimit(text) {
 
 /** @param {LimitName} limit */
 export function meterText({ meter, period, model }) {
-  const what = words(meter).replace(/^Kv/, "KV") + (periods[period ?? ""] ?? "");
+  const [adjective, unit] = [calendarPeriods[period ?? ""], shortPeriods[period ?? ""]];
+  const what = words(
+    [adjective, meter.replace("kv_", "KV_"), unit && `per ${unit}`].filter(Boolean).join(" "),
+  );
   return model ? [what, " on ", name(model)] : what;
 }
 
@@ -50,12 +49,9 @@ export function limitText(text) {
   return [ownerText(limit), muted(" · "), meterText(limit)];
 }
 
-/** @param {number} amount */
-export const capUsd = (amount) => (Number.isInteger(amount) && amount > 0 ? wholeUsd(amount) : usd(amount));
-
 /** @param {number} time */
 export const soon = (time) =>
-  time - now() < 48 * 3600_000 ? `in ${roughly(Math.max(0, time - now()))}` : `on ${date(time)}`;
+  time - now() < 2 * day ? `in ${roughly(Math.max(0, time - now()))}` : `on ${date(time)}`;
 
 /**
  * @param {Cap} cap

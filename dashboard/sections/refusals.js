@@ -29,7 +29,8 @@ const causes = {
  * @param {string} [limit]
  */
 export function causeText(errorCode, limit = "") {
-  return parseLimit(limit).meter === "queue" ? "Queue full" : (causes[errorCode] ?? words(errorCode));
+  const { scope, meter } = parseLimit(limit);
+  return scope === "tenant" && meter === "queue" ? "Queue full" : (causes[errorCode] ?? words(errorCode));
 }
 
 /**

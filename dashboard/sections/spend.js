@@ -3,14 +3,14 @@ import { get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { pageFeed } from "../core/feed.js";
 import { forecast } from "../core/forecast.js";
-import { clock, compactUsd, date, day, hour, iso, usd } from "../core/format.js";
+import { axisUsd, capUsd, clock, date, day, hour, iso, usd } from "../core/format.js";
 import { now } from "../core/live.js";
 import { countingSince } from "../core/usage.js";
 import { chart } from "../ui/chart.js";
 import { panel, stat } from "../ui/panel.js";
 import { empty, legend } from "../ui/parts.js";
 import { footnote } from "../ui/table.js";
-import { capRows, capUsd, soon } from "./limits.js";
+import { capRows, soon } from "./limits.js";
 
 /** @import { Child } from "../core/dom.js" */
 /** @import { Feed } from "../core/feed.js" */
@@ -125,7 +125,7 @@ function spendChart(spend) {
     series.push({
       label: "Forecast",
       tone: "accent",
-      look: "dashed",
+      look: "projection",
       points: [point(time, used), ...onward],
     });
   }
@@ -133,12 +133,12 @@ function spendChart(spend) {
     series.push({
       label: "Cap",
       tone: "bad",
-      look: "dashed",
+      look: "rule",
       points: [point(start, ceiling), point(end, ceiling)],
     });
   }
   const isDay = end - start < 2 * day;
-  return chart({
+  const drawing = chart({
     summary: `${usd(used)} spent ${windowText(spend)}`,
     series,
     x: {
@@ -148,8 +148,10 @@ function spendChart(spend) {
       tick: isDay ? clock : date,
       title: (x) => `${date(x)}, ${clock(x)}`,
     },
-    y: { tick: compactUsd, value: usd },
+    y: { tick: axisUsd, value: usd },
   });
+  const entries = series.map(({ label, tone, look }) => ({ label, tone, dashed: look !== "area" }));
+  return [drawing, legend(entries)];
 }
 
 /**
@@ -157,8 +159,7 @@ function spendChart(spend) {
  * @param {number} span
  */
 export function forecastPanel(feed, span) {
-  const tools = legend(["Spent", "accent"], ["Forecast", "accent", true], ["Cap", "bad", true]);
-  return panel({ title: "Spend and forecast", note: "At the average pace so far", tools, span }, feed, spendChart);
+  return panel({ title: "Spend and forecast", note: "At the average pace so far", span }, feed, spendChart);
 }
 
 /**

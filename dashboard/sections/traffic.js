@@ -23,8 +23,11 @@ export const heldStat = () =>
 
 /** @param {number} span */
 export function livePanel(span) {
-  const tools = legend(["Running", "accent"], ["Waiting", "warn"]);
-  return panel({ title: "Live traffic", note: "Requests, each second", tools, span }, live, (state) => {
+  const tools = legend([
+    { label: "Running", tone: "accent" },
+    { label: "Waiting", tone: "warn" },
+  ]);
+  return panel({ title: "Live traffic", note: "Requests inside the gateway", tools, span }, live, (state) => {
     const end = Date.parse(state.time);
     const pointsOf = (/** @type {"in_flight" | "waiting"} */ field) =>
       state.samples.map((sample) => ({ x: Date.parse(sample.time) - end, y: sample[field] }));
@@ -33,6 +36,7 @@ export function livePanel(span) {
     const ago = (/** @type {number} */ x) => (x < 0 ? `${count(-x / second)} s ago` : "Now");
     return chart({
       summary: `${state.in_flight} running and ${state.waiting} waiting`,
+      stacked: true,
       series: [
         { label: "Running", tone: "accent", look: "area", points: running },
         { label: "Waiting", tone: "warn", look: "area", points: pointsOf("waiting") },
@@ -68,13 +72,23 @@ function recentTenants(samples) {
  * @param {string} tenant
  */
 function medianWait(records, tenant) {
-  const waits = records.flatMap((record) =>
-    record.tenant === tenant && record.attempt ? record.queue_ms : [],
-  );
+  const waits = records.flatMap((record) => (record.tenant === tenant ? record.queue_ms : []));
   const median = waits.sort((one, other) => one - other)[Math.floor(waits.length / 2)];
   return median === undefined
     ? nothing()
     : h("span", median < second ? "good ink" : "warn ink", duration(median));
+}
+
+/** @param {Replica[]} replicas */
+function capacityLine(replicas) {
+  const bounded = replicas.filter(({ slots }) => slots);
+  const running = bounded.reduce((sum, replica) => sum + replica.running, 0);
+  const slots = bounded.reduce((sum, replica) => sum + (replica.slots ?? 0), 0);
+  const broken = replicas.filter(({ circuit_open }) => circuit_open).length;
+  if (!slots && !broken) return undefined;
+  const use = slots > 0 && `${count(running)} of ${count(slots)} slots in use`;
+  const state = broken ? badge(`${plural(broken, "circuit")} open`, "bad") : badge("No circuit open", "good");
+  return h("div", "footnote ends", h("span", {}, use), state);
 }
 
 /**
@@ -82,7 +96,7 @@ function medianWait(records, tenant) {
  * @param {number} most
  */
 export function queuesPanel(frame, most) {
-  const recent = pageFeed(() => newestRecords({ limit: 200 }));
+  const recent = pageFeed(() => newestRecords({ outcome: "completed", limit: 200 }));
   return panel(
     { title: "Queues", note: "Each tenant waits in a line of its own", ...frame },
     live,
@@ -94,8 +108,6 @@ export function queuesPanel(frame, most) {
           { share: load.in_flight / fullest, tone: "accent" },
           { share: load.waiting / fullest, tone: "warn" },
         );
-      const rest =
-        state.active_tenants > most ? `The busiest ${most} of ${count(state.active_tenants)} tenants. ` : "";
       return [
         table(
           loads,
@@ -104,11 +116,13 @@ export function queuesPanel(frame, most) {
             ["Load", loadBar, "wide"],
             ["Running", (load) => count(load.in_flight), "number"],
             ["Waiting", (load) => count(load.waiting), "number"],
-            ["Wait", (load) => medianWait(recent.value?.records ?? [], load.tenant), "number"],
+            ["Median wait", (load) => medianWait(recent.value?.records ?? [], load.tenant), "number"],
           ],
           empty("traffic", "All quiet", "No request is running or waiting."),
         ),
-        loads.length > 0 && footnote(`${rest}Wait is a tenant's median among the latest 200 records.`),
+        state.active_tenants > most &&
+          footnote(`The busiest ${most} of ${count(state.active_tenants)} tenants.`),
+        capacityLine(state.replicas),
       ];
     },
   );

@@ -1,9 +1,9 @@
 // Past usage: over time, and by who or what.
 import { pageFeed } from "../core/feed.js";
 import {
+  axisUsd,
   clock,
   compact,
-  compactUsd,
   count,
   date,
   day,
@@ -73,9 +73,7 @@ export const requestStats = (feed, range) => [
 export function historyPanel(frame, feed, range, measures) {
   const bucket = bucketOf(range);
   const [width, label] = bucket === "hour" ? [hour, clock] : [day, date];
-  const tools =
-    measures.length > 1 &&
-    legend(...measures.map(([text, tone]) => /** @type {[string, Tone]} */ ([text, tone])));
+  const tools = measures.length > 1 && legend(measures.map(([text, tone]) => ({ label: text, tone })));
   return panel({ ...frame, note: `By the ${bucket}, in UTC`, tools }, feed, (report) => {
     if (measures.every(([, , field]) => Number(report[field]) === 0))
       return empty("traffic", `None ${during(range)}`);
@@ -83,10 +81,11 @@ export function historyPanel(frame, feed, range, measures) {
     const groups = new Map(report.groups.map((group) => [Date.parse(group[bucket]), group]));
     const times = Array.from({ length: (range.days * day) / width }, (_, index) => start + index * width);
     const y = measures.includes(spent)
-      ? { tick: compactUsd, value: usd }
+      ? { tick: axisUsd, value: usd }
       : { tick: compact, value: count, whole: true };
     return chart({
       summary: measures.map(([text, , field]) => `${text}: ${y.value(Number(report[field]))}`).join(", "),
+      stacked: true,
       series: measures.map(([text, tone, field]) => {
         const points = times.map((x) => ({ x, y: Number(groups.get(x)?.[field] ?? 0) }));
         return { label: text, tone, look: "bars", points };

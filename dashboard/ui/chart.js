@@ -8,12 +8,13 @@ import { Widget } from "../core/dom.js";
  * @typedef {object} Series
  * @property {string} label
  * @property {Tone} tone
- * @property {"area" | "dashed" | "bars"} look
+ * @property {"area" | "projection" | "rule" | "bars"} look
  * @property {{x: number, y: number}[]} points
  *
  * @typedef {object} Plot
  * @property {string} summary For those who cannot see it.
  * @property {Series[]} series
+ * @property {boolean} [stacked] Whether each series stands on the one before it.
  * @property {{min: number, max: number, step: number, tick: (x: number) => string, title: (x: number) => string}} x
  * @property {{tick: (y: number) => string, value: (y: number) => string, whole?: boolean}} y
  */
@@ -46,7 +47,8 @@ class ChartWidget extends Widget {
     if (!this.plot || !this.isConnected) return;
     this.#canvas.ariaLabel = this.plot.summary;
     Chart.defaults.font.family = getComputedStyle(this).fontFamily;
-    const datasets = this.plot.series.map((series) => this.#dataset(series));
+    const { series, stacked } = this.plot;
+    const datasets = series.map((one, index) => this.#dataset(one, stacked && index > 0 ? "-1" : "origin"));
     const options = this.#options(this.plot);
     if (!this.#chart) {
       this.#chart = new Chart(this.#canvas, { type: "line", data: { datasets }, options });
@@ -69,9 +71,10 @@ class ChartWidget extends Widget {
 
   /**
    * @param {Series} series
+   * @param {"-1" | "origin"} floor What its area reaches down to.
    * @returns {ChartDataset<"line" | "bar">}
    */
-  #dataset({ label, tone, look, points }) {
+  #dataset({ label, tone, look, points }, floor) {
     const colour = this.#colour(tone);
     const common = { label, data: points, borderColor: colour };
     if (look === "bars")
@@ -79,11 +82,10 @@ class ChartWidget extends Widget {
     return {
       ...common,
       type: "line",
-      stack: label,
-      fill: look === "area",
-      backgroundColor: this.#colour(tone, 0.11),
+      fill: look !== "rule" && floor,
+      backgroundColor: this.#colour(tone, look === "area" ? 0.14 : 0.06),
       borderWidth: look === "area" ? 2 : 1.5,
-      borderDash: look === "dashed" ? [4, 4] : [],
+      borderDash: look === "area" ? [] : [4, 4],
       cubicInterpolationMode: look === "area" ? "monotone" : "default",
       pointRadius: 0,
       pointHoverRadius: 3.5,
@@ -95,10 +97,9 @@ class ChartWidget extends Widget {
    * @param {Plot} plot
    * @returns {NonNullable<ChartConfiguration<"line" | "bar">["options"]>}
    */
-  #options({ x, y, series }) {
+  #options({ x, y, stacked }) {
     const color = this.#colour("muted");
     const line = this.#colour("line");
-    const hasBars = series.some(({ look }) => look === "bars");
     /** @type {{value: number}[]} */
     const ticks = [];
     for (let value = Math.ceil(x.min / x.step) * x.step; value <= x.max; value += x.step)
@@ -114,7 +115,7 @@ class ChartWidget extends Widget {
           min: x.min,
           max: x.max,
           offset: false,
-          stacked: hasBars,
+          stacked,
           grid: { display: false, borderColor: line },
           afterBuildTicks: (axis) => Object.assign(axis, { ticks }),
           ticks: {
@@ -127,8 +128,9 @@ class ChartWidget extends Widget {
         },
         y: {
           beginAtZero: true,
+          grace: "4%",
           suggestedMax: y.whole ? 4 : undefined,
-          stacked: hasBars,
+          stacked,
           grid: { color: line, drawBorder: false, drawTicks: false },
           ticks: {
             color,

@@ -56,7 +56,7 @@ export function when(time) {
 export function bar(...segments) {
   const fills = segments.map(({ share, tone, faint }) => {
     const style = `width: ${Math.min(1, Math.max(0, share || 0)) * 100}%`;
-    return h("i", { class: `${tone}${faint ? " hatched" : ""}`, style, hidden: !(share > 0) });
+    return h("i", { class: `${tone}${faint ? " pending" : ""}`, style, hidden: !(share > 0) });
   });
   return h("div", { class: "bar", role: "img", "aria-label": percent(segments[0]?.share || 0) }, fills);
 }
@@ -78,12 +78,12 @@ export function toneOf(share) {
 export const empty = (picture, title, advice) =>
   h("div", "empty", icon(picture), h("strong", {}, title), advice && h("p", {}, advice));
 
-/** @param {[label: string, tone: Tone, dashed?: boolean][]} entries */
-export const legend = (...entries) =>
+/** @param {{label: string, tone: Tone, dashed?: boolean}[]} entries */
+export const legend = (entries) =>
   h(
     "ul",
     "legend",
-    entries.map(([label, tone, dashed]) => h("li", {}, h("i", `${tone}${dashed ? " dashed" : ""}`), label)),
+    entries.map(({ label, tone, dashed }) => h("li", {}, h("i", `${tone}${dashed ? " dashed" : ""}`), label)),
   );
 
 /** @param {[string, Child][]} entries Those without a value are left out. */

@@ -31,6 +31,7 @@ tiers:
 )";
 
 constexpr std::string_view crowd_tier_text = R"(  standard:
+    max_input_tokens: 1000
     queue: {depth: 30, wait: 20s}
     limits: {weighted_tokens: 2000000/min, spend: $15/day}
 )";
@@ -117,9 +118,8 @@ void show_requests(const std::string& url, const std::string& key) {
 
 void show_flood(DemoCrowd& crowd) {
   fmt::print(
-      "\n4. Held: \"flooder\" sends up to 20 requests a second to the engine's 8 slots, and \"quiet\" sends "
-      "one.\n"
-      "   Both are on this tier:\n\n{}\n",
+      "\n4. Held: \"flooder\" sends up to 20 requests a second to an engine with 8 slots.\n"
+      "   \"quiet\" sends about one. Both are on this tier:\n\n{}\n",
       crowd_tier_text);
   std::fflush(stdout);
   const auto [flooder, quiet] = crowd.wait_for_answers();

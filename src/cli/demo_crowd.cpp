@@ -13,7 +13,7 @@ constexpr Duration tick_length = 50ms;
 constexpr Duration wave_period = 16s;
 constexpr Duration wave_length = 11s;
 constexpr std::size_t most_open = 64;
-constexpr Duration quiet_period = 1s;
+constexpr Duration quiet_period = 1200ms;
 constexpr Duration task_length = 10s;
 
 }  // namespace
@@ -40,9 +40,9 @@ void DemoCrowd::tick() {
   if (const std::lock_guard lock{mutex_}; gateway_is_gone_ || elapsed >= lifetime) return;
   // Its first wave starts with a burst, so that the quiet tenant meets a full queue.
   const std::size_t burst = elapsed == 0s ? most_open : elapsed % wave_period < wave_length;
-  for (std::size_t sent = 0; sent < burst && flooder_.open.size() < most_open; ++sent) send(flooder_, 800);
+  for (std::size_t sent = 0; sent < burst && flooder_.open.size() < most_open; ++sent) send(flooder_, 1100);
   if (elapsed % quiet_period == quiet_period / 4 && quiet_.open.empty())
-    send(quiet_, 1600, fmt::format("report-{}", 1 + elapsed / task_length));
+    send(quiet_, 600, fmt::format("report-{}", 1 + elapsed / task_length));
   next_tick_.set_in(tick_length);
 }
 
@@ -55,7 +55,7 @@ void DemoCrowd::send(Sender& sender, int most_words, const std::string& task) {
   const std::string body =
       fmt::format(R"({{"model":"fake-model","max_tokens":1000,"messages":[{{"role":"user","content":"{}"}}],)"
                   R"("fake":{{"output_tokens":{},"tokens_per_second":200}}}})",
-                  prompt, task.empty() ? between(100, 300) : between(130, 170));
+                  prompt, task.empty() ? between(100, 300) : between(150, 210));
   std::string headers{json_content_type};
   net::append_header(headers, "authorization", "Bearer " + sender.key);
   if (!task.empty()) net::append_header(headers, "x-tokenweir-task", task);
