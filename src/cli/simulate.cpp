@@ -13,6 +13,7 @@
 #include "cli/config_file.hpp"
 #include "config/values.hpp"
 #include "core/text.hpp"
+#include "sim/abuse_scenario.hpp"
 #include "sim/report/report.hpp"
 #include "sim/scenario.hpp"
 #include "sim/trace/read.hpp"
@@ -41,6 +42,7 @@ struct Arguments {
   std::string engine;
   std::int64_t slots = 0;
   std::int64_t kv_tokens = 0;
+  std::int64_t cache_tokens = 0;
   sim::StudyOptions study;
 };
 
@@ -111,6 +113,9 @@ std::map<std::string, std::string> renamings(std::string_view option, const std:
 
 sim::Configuration configuration_at(const std::string& path) {
   auto policy = load_or_throw(path).policy;
+  if (policy->tenants.empty() || policy->models.empty())
+    throw std::runtime_error{path +
+                             " needs a tenant and a model, whose settings the simulated ones can have"};
   return {path, contents_of(path), std::move(policy)};
 }
 
@@ -147,6 +152,7 @@ sim::StudyOptions study_options(const Arguments& arguments) {
       "--engine", arguments.engine, {{"batching", EngineKind::batching}, {"slots", EngineKind::slots}});
   if (arguments.slots > 0) options.engine.slots = arguments.slots;
   if (arguments.kv_tokens > 0) options.engine.kv_tokens = Tokens{arguments.kv_tokens};
+  if (arguments.cache_tokens > 0) options.engine.cache_tokens = Tokens{arguments.cache_tokens};
   if (options.engine.kv_tokens && options.engine.kind == EngineKind::slots) {
     throw std::runtime_error{"--engine slots has no KV pool, so it takes no --kv-tokens"};
   }
@@ -170,7 +176,9 @@ sim::StudyOptions study_options(const Arguments& arguments) {
   return options;
 }
 
-sim::Trace workload(const Arguments& arguments, const Policy& policy, const sim::StudyOptions& options) {
+sim::Trace workload(const Arguments& arguments, const sim::Configuration& configuration,
+                    const sim::StudyOptions& options) {
+  const Policy& policy = *configuration.policy;
   using sim::DateOrder;
   using sim::TimeUnit;
   const auto seed = static_cast<std::uint64_t>(arguments.seed);
@@ -180,8 +188,11 @@ sim::Trace workload(const Arguments& arguments, const Policy& policy, const sim:
     }
     // A model that doesn't exist is reported when the names are filled in.
     const Model* chosen = options.naming.model.empty() ? nullptr : policy.find_model(options.naming.model);
-    return sim::make_scenario(arguments.scenario, chosen ? *chosen : policy.models.front(), options.engine,
-                              seed);
+    const Model& model = chosen != nullptr ? *chosen : policy.models.front();
+    if (arguments.scenario == sim::abuse_scenario_name)
+      return sim::make_abuse_scenario(model.terms, sim::rules_for_unlisted(configuration, options.unlisted),
+                                      seed);
+    return sim::make_scenario(arguments.scenario, model, options.engine, seed);
   }
   const sim::ReadOptions reading{
       choice<char>("--decimal", arguments.decimal, {{"point", '.'}, {"comma", ','}}),
@@ -198,7 +209,7 @@ sim::Study study_of(const Arguments& arguments) {
   sim::StudyOptions options = study_options(arguments);
   ProgressLine progress;
   options.progress = [&](const std::string& trial, double share) { progress.show(trial, share); };
-  return sim::run_study(workload(arguments, *configuration.policy, options), configuration, options);
+  return sim::run_study(workload(arguments, configuration, options), configuration, options);
 }
 
 int simulate(const Arguments& arguments) {
@@ -227,6 +238,8 @@ void declare_engine(Options& options, Arguments& arguments) {
   options.integer("--slots", arguments.slots, 0, 1'000'000, "Of each engine; 0 takes capacity.concurrency");
   options.integer("--kv-tokens", arguments.kv_tokens, 0, 1'000'000'000'000,
                   "Of each engine; 0 takes capacity.kv_tokens");
+  options.integer("--cache-tokens", arguments.cache_tokens, 0, 1'000'000'000'000,
+                  "Of each engine's prefix cache, for a trace with hash_ids; 0 for none");
   options.number("--prefill-rate", speeds.prefill_rate, 1, 1e9, "Input tokens a second");
   options.number("--step-ms", speeds.step_ms, 0.01, 10'000,
                  "The fixed time of one step, which makes one token");

@@ -273,4 +273,15 @@ Cast cast_senders(const Trace& trace, const Configuration& configuration, const 
   return cast;
 }
 
+RequestRules rules_for_unlisted(const Configuration& configuration, const std::string& unlisted) {
+  // No configuration can list a tenant with no name.
+  const Cast cast = cast_senders({.senders = {Sender{}}}, configuration, unlisted);
+  RequestRules rules;
+  if (const Key* key = cast.keys.front()) {
+    rules.max_input_tokens = key->rules.max_input_tokens;
+    rules.max_output_tokens = key->rules.max_output_tokens;
+  }
+  return rules;
+}
+
 }  // namespace tokenweir::sim

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "sim/trace/trace.hpp"
+
 namespace tokenweir::sim {
 
 EngineSpec spec_for(const Upstream& upstream, std::size_t replica, const EngineOptions& options,
@@ -47,6 +49,9 @@ std::vector<Replica> make_fleet(const Policy& policy, const EngineOptions& optio
       const EngineSpec spec = spec_for(upstream, index, options, otherwise);
       const std::string name = count > 1 ? fmt::format("{} {}", upstream.name, index + 1) : upstream.name;
       fleet.push_back({&upstream, index, make_engine(spec), {name, spec}});
+      if (!options.cache_tokens) continue;
+      fleet.back().cache.emplace(options.cache_tokens->n / prefix_block.n);
+      fleet.back().result.cached = Tokens{};
     }
   }
   return fleet;

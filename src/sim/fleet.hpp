@@ -3,6 +3,7 @@
 
 #include "config/policy.hpp"
 #include "sim/engine/engine.hpp"
+#include "sim/engine/prefix_cache.hpp"
 
 namespace tokenweir::sim {
 
@@ -12,13 +13,15 @@ struct EngineOptions {
   std::optional<std::int64_t> slots;
   std::optional<Tokens> kv_tokens;
   EngineSpeeds speeds;
+  std::optional<Tokens> cache_tokens;  // Without it, no engine has a prefix cache.
 };
 
 struct EngineResult {
   std::string name;  // The upstream's, and the replica's number if there are several.
   EngineSpec spec;
   std::int64_t requests = 0;
-  Tokens input;  // Of the requests whose prefill ended.
+  Tokens input;                  // Of the requests whose prefill ended.
+  std::optional<Tokens> cached;  // The part of it that its prefix cache had, if it has one.
   Tokens output;
   double running_seconds = 0;  // Summed over its slots.
   Tokens kv_peak;
@@ -37,6 +40,7 @@ struct Replica {
   std::size_t index = 0;
   std::unique_ptr<Engine> engine;
   EngineResult result;
+  std::optional<PrefixCache> cache;
   Time accounted_until;
   std::int64_t running_since_then = 0;
 

@@ -35,12 +35,12 @@ class Gate {
   bool is_policy() const { return kind_ == GateRule::Kind::policy; }
   const Policy& policy() const { return *cast_.policy; }
 
+  Caller caller_of(const Request& request) const;
   // The limits that are checked before a body is read.
   Claims early_claims(const Request& request) const;
   std::variant<Plan, Refusal> plan(const Request& request, Time now) const;
 
  private:
-  Caller caller_of(const Request& request) const;
   std::variant<Ticket, Refusal> plan_baseline(const Sender& sender, const Model& model, const Ask& ask) const;
 
   GateRule::Kind kind_;

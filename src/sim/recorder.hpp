@@ -14,6 +14,7 @@ class Recorder {
   std::uint32_t cause(std::string_view text);
   std::uint32_t cause(LimitName limit, const Sender& sender);
   std::uint32_t cause(const Refusal& refusal, const Sender& sender);
+  const std::string& cause_text(std::uint32_t cause) const { return run_.causes[cause]; }
 
   // `last` says that the client will not try again.
   void add(const Attempt& attempt, bool last);

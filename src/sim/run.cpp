@@ -9,6 +9,8 @@
 
 #include "admission/scheduler.hpp"
 #include "admission/settlement.hpp"
+#include "sim/lookout.hpp"
+#include "sim/prefixes.hpp"
 #include "sim/recorder.hpp"
 
 namespace tokenweir::sim {
@@ -52,7 +54,12 @@ Tokens next_multiple(Tokens count, Tokens step) { return step * (count.n / step.
 class Player {
  public:
   Player(const Trace& trace, const Gate& gate, std::vector<Replica> fleet, const ProgressSink& progress)
-      : trace_{trace}, gate_{gate}, fleet_{std::move(fleet)}, recorder_{trace, progress} {
+      : trace_{trace},
+        gate_{gate},
+        fleet_{std::move(fleet)},
+        recorder_{trace, progress},
+        prefixes_{trace, gate},
+        lookout_{trace, gate} {
     for (std::size_t index = 0; index < fleet_.size(); ++index) {
       const Replica& replica = fleet_[index];
       first_replica_.emplace(replica.upstream, index);
@@ -71,7 +78,9 @@ class Player {
           act_on(flights_.at(decision.id), decision.verdict);
       }
     }
-    return std::move(recorder_).finish(now_, fleet_);
+    Run run = std::move(recorder_).finish(now_, fleet_);
+    run.suspects = lookout_.suspects();
+    return run;
   }
 
  private:
@@ -163,6 +172,7 @@ class Player {
     flight.attempt = {.arrived = now_, .request = index};
     flight.plan.ticket.id = id;
 
+    if (const auto refusal = lookout_.check(request, now_)) return refuse(flight, *refusal);
     if (const auto verdict = scheduler_.check_credit(gate_.early_claims(request), now_)) {
       return act_on(flight, *verdict);
     }
@@ -170,6 +180,7 @@ class Player {
     if (const auto* refusal = std::get_if<Refusal>(&plan)) return refuse(flight, *refusal);
     flight.plan = std::move(std::get<Gate::Plan>(plan));
     flight.plan.ticket.id = id;
+    flight.plan.ticket.affinity = prefixes_.affinity(request, *flight.plan.model->upstream);
     if (const auto patience = flight.sender->habits.patience)
       set_timer(Timer::Kind::patience, flight, *patience);
     if (const auto verdict = scheduler_.submit(flight.plan.ticket, now_, decided_)) act_on(flight, *verdict);
@@ -212,8 +223,9 @@ class Player {
         std::min((model->terms.reasoning ? request.usage.reasoning : Tokens{}) + Tokens{1}, flight.length);
     flight.held = ticket.tranche ? grant.output_held : endless;
     flight.replica = &replica;
-    flight.job =
-        replica.engine->start(ticket.id, request.usage.input, std::min(flight.length, Tokens{1}), now_);
+    attempt.cached = prefixes_.send(request, replica, now_);
+    flight.job = replica.engine->start(ticket.id, request.usage.input, std::min(flight.length, Tokens{1}),
+                                       now_, replica.cache ? attempt.cached : Tokens{});
     ++replica.result.requests;
     if (gate_.is_policy()) {
       const Timeouts& timeouts = model->upstream->timeouts;
@@ -225,7 +237,10 @@ class Player {
   void reach_mark(Flight& flight, Tokens generated) {
     const Ticket& ticket = flight.plan.ticket;
     Attempt& attempt = flight.attempt;
-    if (attempt.generated.n == 0) flight.replica->result.input += flight.request->usage.input;
+    if (EngineResult& result = flight.replica->result; attempt.generated.n == 0) {
+      result.input += flight.request->usage.input;
+      if (result.cached) *result.cached += attempt.cached;
+    }
     attempt.generated = generated;
     if (generated == flight.first_visible) attempt.first_token = now_ - attempt.arrived;
     if (generated == flight.length) {
@@ -272,6 +287,7 @@ class Player {
   static TokenUsage usage_of(const Flight& flight) {
     TokenUsage usage = flight.request->usage;
     usage.output = flight.attempt.generated;
+    usage.cached_input = flight.attempt.cached;
     return usage;
   }
 
@@ -314,6 +330,9 @@ class Player {
       set_timer(Timer::Kind::retry, flight,
                 habits.obeys_retry_after ? retry_after.value_or(habits.retry_delay) : habits.retry_delay);
     }
+    const bool is_sdk_retry = habits.obeys_retry_after && flight.retries_left < habits.retries;
+    lookout_.observe(attempt,
+                     {flight.plan.model, recorder_.cause_text(attempt.cause), retry_after, is_sdk_retry});
     recorder_.add(attempt, !retries);
     flights_.erase(HoldId{flight.plan.ticket.id});
   }
@@ -324,6 +343,8 @@ class Player {
   absl::flat_hash_map<const Upstream*, std::size_t> first_replica_;
   std::vector<std::size_t> watched_;  // The replicas that have a `metrics_url`.
   Recorder recorder_;
+  Prefixes prefixes_;
+  Lookout lookout_;
 
   absl::node_hash_map<HoldId, Flight> flights_;  // The scheduler points at their tickets.
   Book book_;

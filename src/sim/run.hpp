@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "admission/abuse/risk.hpp"
 #include "core/usage_record.hpp"
 #include "sim/fleet.hpp"
 #include "sim/gate.hpp"
@@ -16,6 +17,7 @@ struct Attempt {
   std::optional<Duration> first_token;  // From arrival.
   Duration duration{};
   Tokens generated;
+  Tokens cached;  // Of its input.
   Tokens output_cap;
   NanoUsd cost;
   std::uint32_t request = 0;
@@ -33,6 +35,12 @@ struct LoadSample {
   EngineLoad load;
 };
 
+// A tenant or key that abuse detection flagged.
+struct Suspect {
+  abuse::Risk worst;  // At its gravest level and highest score.
+  Time flagged;
+};
+
 struct Run {
   Time start;
   Time end;
@@ -40,6 +48,7 @@ struct Run {
   std::vector<std::string> causes{""};
   std::vector<EngineResult> engines;
   std::vector<LoadSample> samples;  // A few hundred, evenly spaced.
+  std::vector<Suspect> suspects;    // By name.
 };
 
 // Told now and then what share of the requests has ended.

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "core/text.hpp"
+#include "sim/abuse_scenario.hpp"
 #include "sim/random.hpp"
 
 namespace tokenweir::sim {
@@ -133,6 +134,7 @@ std::string scenario_names() {
   std::vector<std::string_view> names;
   names.reserve(scenarios.size());
   for (const Scenario& scenario : scenarios) names.push_back(scenario.name);
+  names.push_back(abuse_scenario_name);
   return fmt::format("{}", fmt::join(names, ", "));
 }
 

@@ -40,6 +40,10 @@ Study run_study(Trace trace, const Configuration& configuration, const StudyOpti
   if (options.against && other == nullptr)
     baseline = baseline_named(std::get<std::string>(*options.against)).value();
 
+  if (options.engine.cache_tokens &&
+      std::ranges::all_of(trace.prompts, [](const Prompt& each) { return each.blocks.empty(); }))
+    throw std::runtime_error(
+        "--cache-tokens needs a trace with hash_ids, which say what prompts have in common");
   reshape(trace, options);
   fill_in_names(trace, *configuration.policy, options.naming);
   const Cast cast = cast_senders(trace, configuration, options.unlisted);

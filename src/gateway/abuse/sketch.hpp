@@ -1,14 +1,22 @@
-// What is kept of a prompt to tell near copies by. Pure.
+// What is kept of a request to tell near copies by. Pure.
 #pragma once
 
+#include "admission/abuse/sketch.hpp"
 #include "config/policy.hpp"
 #include "protocol/format.hpp"
 #include "protocol/json/lazy_root.hpp"
 
 namespace tokenweir {
 
-struct RequestSketch {};
+struct RequestSketch {
+  std::optional<abuse::Sketch> last_text;
+};
 
+// The last string in a JSON text whose name is `content`, `text`, `input` or `prompt`, still escaped. Empty
+// if none begins in the last 256 KiB.
+std::string_view last_prompt_text(std::string_view body);
+
+// It never has the body parsed.
 RequestSketch sketch_request(const Policy& policy, const Format& format, json::LazyRoot& root);
 
 }  // namespace tokenweir

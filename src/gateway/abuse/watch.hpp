@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "admission/abuse/risk.hpp"
 #include "gateway/arrival.hpp"
 #include "gateway/particulars.hpp"
 
@@ -12,7 +13,7 @@ namespace tokenweir {
 class Context;
 class Snapshot;
 
-// Thread-safe.
+// Thread-safe. Scores are this process's own; overrides come from the journal, and so are every replica's.
 class AbuseWatch {
  public:
   AbuseWatch(Context& chores, const std::shared_ptr<const Snapshot>& snapshot);
@@ -22,6 +23,17 @@ class AbuseWatch {
   // Throttles or blocks, before a body is read.
   std::optional<Refusal> check(const Arrival& arrival);
   void observe(const UsageRecord& record, const Particulars& particulars);
+
+  abuse::Risk risk_of(const abuse::Subject& subject);
+  // Those with a score or an override; of all tenants if none is named.
+  abuse::RiskList list(std::string_view tenant, std::size_t most);
+  // An empty one removes it. Blocks, and throws std::runtime_error if the store fails.
+  void set_override(const abuse::Subject& subject, std::optional<abuse::Override> override,
+                    std::string actor);
+
+ private:
+  class State;
+  std::shared_ptr<State> state_;  // The store's callbacks point at it weakly.
 };
 
 }  // namespace tokenweir

@@ -24,6 +24,10 @@ class PrefixRouter {
   void note(const Upstream& upstream, std::size_t replica, std::string_view tenant, const PrefixMarks& marks);
   // For an upstream with `cache_salt`.
   std::string cache_salt(const Upstream& upstream, std::string_view tenant) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace tokenweir

@@ -48,11 +48,12 @@ class BatchingEngine final : public Engine {
         slots_{spec.slots.value_or(largest_amount)},
         pool_{spec.kv_tokens.value_or(Tokens{largest_amount}).n} {}
 
-  JobId start(HoldId owner, Tokens input, Tokens mark, Time now) override {
+  JobId start(HoldId owner, Tokens input, Tokens mark, Time now, Tokens cached) override {
     // Behind others that wait, it changes nothing yet.
     if (waiting_.empty()) interrupt(now);
     const JobId id{++issued_};
-    waiting_.emplace_hint(waiting_.end(), id, Job{.owner = owner, .input = input.n, .mark = mark.n});
+    waiting_.emplace_hint(waiting_.end(), id,
+                          Job{.owner = owner, .input = input.n, .cached = cached.n, .mark = mark.n});
     return id;
   }
 
@@ -109,6 +110,7 @@ class BatchingEngine final : public Engine {
   struct Job {
     HoldId owner{};
     std::int64_t input = 0;
+    std::int64_t cached = 0;
     std::int64_t mark = 0;
     std::int64_t generated = 0;  // Out of date while it decodes.
     std::int64_t to_prefill = 0;
@@ -159,7 +161,8 @@ class BatchingEngine final : public Engine {
       auto& [id, job] = *waiting_.begin();
       const std::int64_t token = job.generated < job.mark ? 1 : 0;
       if (kv_used_ + batch() + job.size() + token > pool_) break;
-      job.to_prefill = std::max<std::int64_t>(job.size(), 1);
+      job.to_prefill = std::max<std::int64_t>(job.size() - job.cached, 1);
+      job.cached = 0;
       job.promised = token;
       kv_used_ += job.size();
       wanted += job.to_prefill;

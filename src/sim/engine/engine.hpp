@@ -59,7 +59,8 @@ class Engine {
   virtual ~Engine() = default;
 
   // Requires that input + mark, now and later, fits the KV pool. A mark of 0 asks for prefill alone.
-  virtual JobId start(HoldId owner, Tokens input, Tokens mark, Time now) = 0;
+  // The `cached` part of the input takes KV, but no prefill unless the job is preempted.
+  virtual JobId start(HoldId owner, Tokens input, Tokens mark, Time now, Tokens cached = {}) = 0;
   // Requires a halted job and a higher mark.
   virtual void proceed(JobId id, Tokens mark, Time now) = 0;
   // Ends a job in any state, and returns how much it generated.

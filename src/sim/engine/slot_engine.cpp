@@ -11,9 +11,9 @@ class SlotEngine final : public Engine {
  public:
   explicit SlotEngine(const EngineSpec& spec) : spec_{spec}, step_{from_milliseconds(spec.speeds.step_ms)} {}
 
-  JobId start(HoldId owner, Tokens input, Tokens mark, Time) override {
+  JobId start(HoldId owner, Tokens input, Tokens mark, Time, Tokens cached) override {
     const JobId id{++issued_};
-    waiting_.emplace(id, Job{.owner = owner, .input = input, .mark = mark});
+    waiting_.emplace(id, Job{.owner = owner, .input = input - cached, .mark = mark});
     return id;
   }
 
@@ -52,7 +52,7 @@ class SlotEngine final : public Engine {
  private:
   struct Job {
     HoldId owner{};
-    Tokens input;
+    Tokens input;  // What is left to prefill.
     Tokens mark;
     Time due;  // When it reaches its mark, or reached it.
   };

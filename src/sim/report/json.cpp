@@ -79,9 +79,26 @@ std::string json_of(const EngineResult& engine, const Run& run) {
       .raw("mean_running", decimal(rates.mean_running))
       .raw("busy", decimal(rates.busy))
       .raw("kv_peak", decimal(rates.kv_peak))
+      .number("input_tokens", engine.input.n)
+      .raw("cached_input_tokens", whole(engine.cached ? std::optional{engine.cached->n} : std::nullopt))
       .number("preemptions", engine.preemptions)
       .raw("tokens_per_second", decimal(rates.tokens_per_second))
       .raw("output_tokens_per_second", decimal(rates.output_per_second))
+      .close();
+  return out;
+}
+
+std::string json_of(const Suspect& suspect, const Run& run) {
+  const abuse::Risk& risk = suspect.worst;
+  std::string out;
+  JsonObject{out}
+      .text("tenant", risk.subject.tenant)
+      .raw("key", risk.subject.key.empty() ? "null" : json_string(risk.subject.key))
+      .number("score", risk.score)
+      .text("level", name_of(risk.level))
+      .text("response", name_of(risk.response))
+      .raw("flagged_after_ms", milliseconds(suspect.flagged - run.start))
+      .raw("reasons", abuse::reasons_json(risk.reasons))
       .close();
   return out;
 }
@@ -96,6 +113,8 @@ std::string json_of(const Trial& trial) {
       .raw("total", json_of(trial.summary.total, {}))
       .raw("engines",
            array_of(trial.run.engines, [&](const auto& engine) { return json_of(engine, trial.run); }))
+      .raw("suspects",
+           array_of(trial.run.suspects, [&](const auto& each) { return json_of(each, trial.run); }))
       .close();
   return out;
 }
@@ -137,6 +156,7 @@ UsageRecord record_of(const Attempt& attempt, const Trace& trace, const Run& run
     record.basis = attempt.outcome == Outcome::completed ? Basis::reported : Basis::estimated;
     record.usage = request.usage;
     record.usage.output = attempt.generated;
+    record.usage.cached_input = attempt.cached;
     record.usage = record.usage.consistent();
   }
   return record;

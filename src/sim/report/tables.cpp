@@ -1,6 +1,7 @@
 #include "sim/report/tables.hpp"
 
 #include <cmath>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -57,6 +58,31 @@ Table cause_table(const Summary& summary) {
   return table;
 }
 
+// A key is left out where its tenant's rows say as much.
+Table suspect_table(const Run& run) {
+  Table table{{{"suspect", "reasons", "level", "response", "score", "flagged after"}}, 4};
+  const abuse::Risk* tenant = nullptr;
+  for (const auto& [risk, flagged] : run.suspects) {
+    const auto& [name, key] = risk.subject;
+    if (key.empty()) {
+      tenant = &risk;
+    } else if (tenant != nullptr && tenant->subject.tenant == name && tenant->score >= risk.score) {
+      continue;
+    }
+    std::vector<std::string> row{name_cell(name) + (key.empty() ? "" : ", key " + name_cell(key)),
+                                 "",
+                                 std::string{name_of(risk.level)},
+                                 std::string{name_of(risk.response)},
+                                 grouped(risk.score),
+                                 rough_duration(flagged - run.start)};
+    for (const abuse::Reason& reason : risk.reasons) {
+      row[1] = reason.text;
+      table.rows.push_back(std::exchange(row, std::vector<std::string>(row.size())));
+    }
+  }
+  return table;
+}
+
 std::string model_cell(const EngineSpec& spec) {
   std::string text = spec.kind == EngineKind::batching ? "batching, " : "independent, ";
   text += spec.slots ? counted(*spec.slots, "slot") : "unlimited slots";
@@ -65,6 +91,7 @@ std::string model_cell(const EngineSpec& spec) {
 
 Table engine_table(const Run& run) {
   Table table{{{"engine", "modelled as", "busy", "KV peak", "preemptions", "tokens/s", "output/s"}}, 2};
+  if (!run.engines.empty() && run.engines.front().cached) table.rows.front().emplace_back("input cached");
   for (const EngineResult& engine : run.engines) {
     if (engine.requests == 0) continue;
     const EngineRates rates = rates_of(engine, run);
@@ -72,6 +99,9 @@ Table engine_table(const Run& run) {
                           share_cell(rates.kv_peak), grouped(engine.preemptions),
                           grouped(std::llround(rates.tokens_per_second)),
                           grouped(std::llround(rates.output_per_second))});
+    if (engine.cached)
+      table.rows.back().push_back(share_cell(static_cast<double>(engine.cached->n) /
+                                             static_cast<double>(std::max<std::int64_t>(1, engine.input.n))));
   }
   return table;
 }
@@ -89,7 +119,8 @@ std::string describe(const Study& study) {
 }
 
 std::vector<Table> tables_of(const Trial& trial) {
-  std::vector tables{tenant_table(trial.summary), cause_table(trial.summary), engine_table(trial.run)};
+  std::vector tables{tenant_table(trial.summary), cause_table(trial.summary), suspect_table(trial.run),
+                     engine_table(trial.run)};
   std::erase_if(tables, [](const Table& table) { return table.rows.size() == 1; });
   return tables;
 }

@@ -14,7 +14,7 @@ struct Table {
 // "19,366 requests from 1 tenant over 58.4 min".
 std::string describe(const Study& study);
 
-// Those that have anything to show: tenants, causes, engines.
+// Those that have anything to show: tenants, causes, suspects, engines.
 std::vector<Table> tables_of(const Trial& trial);
 // The two trials side by side. Requires two.
 Table comparison_of(const Study& study);

@@ -5,6 +5,7 @@
 #include <absl/strings/ascii.h>
 #include <fmt/core.h>
 
+#include "admission/mix.hpp"
 #include "config/values.hpp"
 #include "core/names.hpp"
 #include "core/refusal.hpp"
@@ -31,6 +32,8 @@ constexpr auto columns = std::to_array<Column>({
     {"stream", Field::stream},
     {"outcome", Field::outcome, "usage"},
     {"errorcode", Field::error_code},
+    {"hashids", Field::hash_ids},
+    {"prompt", Field::prompt},
     {"inputtokens", Field::input_tokens},
     {"prompttokens", Field::input_tokens},
     {"contexttokens", Field::input_tokens, "azure"},
@@ -123,6 +126,8 @@ std::string_view name_of(Field field) {
                                                           "stream",
                                                           "outcome",
                                                           "error_code",
+                                                          "hash_ids",
+                                                          "prompt",
                                                           "input_tokens",
                                                           "output_tokens",
                                                           "max_tokens",
@@ -229,6 +234,19 @@ std::uint32_t TraceBuilder::sender_of(const Row& row) {
   return place->second;
 }
 
+std::uint32_t TraceBuilder::prompt_of(const Row& row) {
+  constexpr std::string_view between = "[], ;";
+  Prompt prompt{.sketch = abuse::sketch_text(row[Field::prompt])};
+  for (std::string_view rest = row[Field::hash_ids]; !rest.empty();) {
+    const std::string_view name = rest.substr(0, rest.find_first_of(between));
+    if (!name.empty()) prompt.blocks.push_back(mix(0, name));
+    rest.remove_prefix(std::min(name.size() + 1, rest.size()));
+  }
+  if (prompt.blocks.empty() && !prompt.sketch) return 0;
+  trace_.prompts.push_back(std::move(prompt));
+  return static_cast<std::uint32_t>(trace_.prompts.size() - 1);
+}
+
 // The rows of a usage export that are not requests for a policy to judge.
 bool TraceBuilder::leave_out(const Row& row) {
   std::string_view why;
@@ -265,7 +283,8 @@ void TraceBuilder::add(Row row) {
                             each(Field::cached_input_tokens), each(Field::cache_write_tokens),
                             each(Field::cache_write_1h_tokens), each(Field::reasoning_tokens)},
                   .sender = sender_of(row),
-                  .choices = static_cast<std::uint16_t>(count_in(row, Field::choices, 65'535).value_or(1))};
+                  .choices = static_cast<std::uint16_t>(count_in(row, Field::choices, 65'535).value_or(1)),
+                  .prompt = prompt_of(row)};
   if (const Tokens cap = tokens_in(row, Field::max_tokens); cap.n > 0) request.max_tokens = cap;
   if (!row[Field::stream].empty()) request.stream = reading(row, Field::stream, truth_of);
 

@@ -19,6 +19,8 @@ enum class Field {
   stream,
   outcome,
   error_code,
+  hash_ids,
+  prompt,
   // The rest are counts.
   input_tokens,
   output_tokens,
@@ -80,6 +82,7 @@ class TraceBuilder {
   std::optional<std::int64_t> count_in(const Row& row, Field field, std::int64_t most) const;
   Tokens tokens_in(const Row& row, Field field, bool required = false) const;
   std::uint32_t sender_of(const Row& row);
+  std::uint32_t prompt_of(const Row& row);
   bool leave_out(const Row& row);
   void borrow_sizes();
 

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "admission/abuse/sketch.hpp"
 #include "core/time.hpp"
 #include "core/usage.hpp"
 
@@ -36,6 +37,14 @@ struct Sender {
   Habits habits;
 };
 
+inline constexpr Tokens prefix_block{512};
+
+// What a trace tells of a prompt besides its size.
+struct Prompt {
+  std::vector<std::uint64_t> blocks;  // Each names `prefix_block` tokens.
+  std::optional<abuse::Sketch> sketch;
+};
+
 struct Request {
   Time time;
   TokenUsage usage;                  // Its output is what the model would write if nothing stopped it.
@@ -43,14 +52,16 @@ struct Request {
   std::uint32_t sender = 0;
   std::uint16_t choices = 1;  // 0 if it generates nothing.
   bool stream = true;
+  std::uint32_t prompt = 0;  // An index into `Trace::prompts`.
 };
 
 struct Trace {
   std::string name;
   std::string format;
   std::vector<Sender> senders;
-  std::vector<Request> requests;   // In the order of time.
-  std::vector<std::string> notes;  // Whatever was assumed or left out.
+  std::vector<Request> requests;          // In the order of time.
+  std::vector<std::string> notes;         // Whatever was assumed or left out.
+  std::vector<Prompt> prompts{Prompt{}};  // The first is for requests of which it tells nothing.
 
   // Requests of one moment keep their order.
   void sort_by_time();

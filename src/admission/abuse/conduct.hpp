@@ -1,0 +1,45 @@
+// The evidence about one tenant or key, and the score that it comes to. Pure.
+#pragma once
+
+#include "admission/abuse/crowd.hpp"
+#include "admission/abuse/risk.hpp"
+#include "admission/abuse/traits.hpp"
+
+namespace tokenweir::abuse {
+
+inline constexpr int flag_score = 30;
+inline constexpr int throttle_score = 60;
+inline constexpr int block_score = 85;
+
+struct Score {
+  int own = 0;  // From its own requests alone. No other tenant can raise it by copying them.
+  int all = 0;  // With what it has in common with others, which never takes it to `throttle_score`.
+};
+
+class Conduct {
+ public:
+  struct Effect {
+    bool on_score = false;
+    bool on_routine = false;
+  };
+
+  // Networks are judged only `of_a_key`: a tenant may add a key for a new place.
+  Effect add(const Sighting& sighting, const Company& company, bool of_a_key);
+  Score score(Time now) const;
+  std::vector<Reason> reasons(Time now) const;
+
+  Routine routine;
+
+ private:
+  // A share of requests or, for steady_extraction, a number of days.
+  double measure(Signal signal, Time now) const;
+  int points(Signal signal, Time now) const;
+
+  std::array<Habit, signal_count - 1> habits_;
+  Waiting waiting_;
+  ReasoningBaseline reasoning_;
+  KnownNetworks networks_;
+  RecentPrompts prompts_;
+};
+
+}  // namespace tokenweir::abuse

@@ -1,0 +1,57 @@
+#include "admission/abuse/crowd.hpp"
+
+#include <algorithm>
+
+#include "admission/mix.hpp"
+
+namespace tokenweir::abuse {
+namespace {
+
+constexpr std::size_t cell_count = 1 << 16;
+constexpr int minutes_remembered = 60;
+constexpr int least_others = 4;
+// Near copies are likely to agree in all the minima of at least one band.
+constexpr std::size_t band_size = 4;
+
+}  // namespace
+
+bool Crowd::is_crowded(std::uint64_t feature, Visit visit) {
+  // Requests end on several threads, so a visit may be a little ahead of this one.
+  const auto age = [&](const Visit& other) {
+    return other.tenant == 0 ? minutes_remembered
+                             : std::abs(static_cast<std::int16_t>(visit.minute - other.minute));
+  };
+  const auto is_recent = [&](const Visit& other) { return age(other) < minutes_remembered; };
+  Cell& cell = cells_[feature % cell_count];
+  if (const auto tag = static_cast<std::uint32_t>(feature >> 32); cell.feature != tag) {
+    // What two tenants share is kept from the stream of things that only one has.
+    if (cell.visits[1].tenant != 0 && std::ranges::count_if(cell.visits, is_recent) > 1) return false;
+    cell = {tag, {visit}};
+    return false;
+  }
+  auto* own = std::ranges::find(cell.visits, visit.tenant, &Visit::tenant);
+  *(own != cell.visits.end() ? own : std::ranges::max_element(cell.visits, {}, age)) = visit;
+  return std::ranges::count_if(cell.visits, is_recent) > least_others;
+}
+
+Company Crowd::add(const Sighting& sighting) {
+  Company company;
+  if (sighting.sketch == nullptr && sighting.address == 0) return company;
+  if (cells_.empty()) cells_.resize(cell_count);
+  const Visit visit{static_cast<std::uint16_t>(mix(0, sighting.tenant) % 0xFFFF + 1),
+                    static_cast<std::uint16_t>(sighting.ended.time_since_epoch() / 1min)};
+  if (sighting.address != 0) company.in_address = is_crowded(mix(0, sighting.address), visit);
+  if (sighting.sketch == nullptr) return company;
+
+  const auto& minima = sighting.sketch->minima;
+  bool shared = false;
+  for (std::size_t start = 0; start < minima.size(); start += band_size) {
+    std::uint32_t band = 0;
+    std::memcpy(&band, &minima[start], band_size);
+    shared |= is_crowded(mix(start + 1, std::uint64_t{band} << 8), visit);
+  }
+  company.in_prompt = shared;
+  return company;
+}
+
+}  // namespace tokenweir::abuse

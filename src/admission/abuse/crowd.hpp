@@ -1,0 +1,35 @@
+// Finds prompts and addresses that many tenants have in common, in a table of fixed size. Pure.
+#pragma once
+
+#include <vector>
+
+#include "admission/abuse/sighting.hpp"
+
+namespace tokenweir::abuse {
+
+// Whether four other tenants have had the same within the hour. Empty if the request gives nothing to go by.
+struct Company {
+  std::optional<bool> in_prompt;
+  std::optional<bool> in_address;
+};
+
+class Crowd {
+ public:
+  Company add(const Sighting& sighting);
+
+ private:
+  struct Visit {
+    std::uint16_t tenant = 0;  // A hash; 0 for none.
+    std::uint16_t minute = 0;
+  };
+  struct Cell {
+    std::uint32_t feature = 0;
+    std::array<Visit, 7> visits{};
+  };
+
+  bool is_crowded(std::uint64_t feature, Visit visit);
+
+  std::vector<Cell> cells_;
+};
+
+}  // namespace tokenweir::abuse

@@ -1,0 +1,82 @@
+// Scores tenants and keys for abuse that stays under every limit, and throttles or blocks them. Pure; the
+// caller serialises access.
+#pragma once
+
+#include "admission/abuse/accounts.hpp"
+#include "core/refusal.hpp"
+
+namespace tokenweir::abuse {
+
+// A subject whose level has changed, or whose score has reached a new height.
+struct Change {
+  Risk risk;
+  Level level_before = Level::normal;
+  Response response_before = Response::none;
+  // An override decides for it or, for a key, its tenant's level does.
+  bool is_moot = false;
+};
+
+// The one piece of evidence that takes so long to gather that it must outlast a restart.
+struct Streak {
+  Subject subject;
+  int days = 0;
+  Time counted;
+};
+
+struct News {
+  std::vector<Change> changes;
+  std::vector<Streak> streaks;
+};
+
+class Detector {
+ public:
+  static constexpr Duration review_interval = 10s;
+
+  explicit Detector(Response furthest, AccountRoom room = {}) : furthest_{furthest}, accounts_{room} {}
+
+  // How far it may go by itself.
+  void set_furthest(Response furthest) { furthest_ = furthest; }
+
+  void observe(const Sighting& sighting, News& news);
+  // Lets scores fall. Call it every `review_interval`.
+  void review(Time now, News& news);
+  void resume(const Streak& streak, Time now);
+
+  // If this is false, `check` refuses nobody.
+  bool may_refuse() const;
+  std::optional<Refusal> check(std::string_view tenant, std::string_view key, Time now);
+
+  // An empty one removes it. A key's override stands before its tenant's, which covers all its other keys.
+  void set_override(const Subject& subject, std::optional<Override> override);
+
+  Risk risk_of(const Subject& subject, Time now);
+  // Those with a score or an override; of all tenants if none is named.
+  RiskList list(std::string_view tenant, std::size_t most, Time now);
+  std::size_t accounts() const { return accounts_.size(); }
+
+ private:
+  struct Ruling {
+    Override override;
+    Throttle throttle;
+  };
+  // What holds for a key or a tenant, and on whose account.
+  struct Restraint {
+    Response response = Response::none;
+    bool is_the_keys = false;
+    std::int64_t per_minute = 0;
+    Throttle* throttle = nullptr;
+    bool is_override = false;
+  };
+
+  Response response_to(Level level) const;
+  Ruling* ruling_on(std::string_view tenant, std::string_view key, Time now);
+  Restraint restraint_on(std::string_view tenant, std::string_view key, Time now);
+  void assess(Account& account, Time now, News& news);
+
+  Response furthest_;
+  Accounts accounts_;
+  Crowd crowd_;
+  StringMap<StringMap<Ruling>> rulings_;  // By tenant, then by key.
+};
+
+}  // namespace tokenweir::abuse

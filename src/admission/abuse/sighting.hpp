@@ -1,0 +1,45 @@
+// What abuse detection sees in one request. Pure.
+#pragma once
+
+#include "admission/abuse/sketch.hpp"
+#include "admission/terms.hpp"
+#include "core/usage_record.hpp"
+
+namespace tokenweir::abuse {
+
+// The meter that is named in the refusals that detection itself makes.
+inline constexpr std::string_view own_meter = "abuse";
+
+// What the record doesn't say. It views all that it names.
+struct Circumstances {
+  const RequestRules& rules;
+  const ModelTerms* model = nullptr;
+  std::string_view ip;
+  const Sketch* sketch = nullptr;
+  std::optional<Duration> retry_after;
+};
+
+// It views the record and the sketch. What is empty gives no evidence either way.
+struct Sighting {
+  std::string_view tenant;
+  std::string_view key;
+  Time arrived;
+  Time ended;
+
+  std::optional<Duration> told_to_wait;  // By one of its own rate limits.
+  bool is_marked_retry = false;
+
+  // The rest are set only if it was served.
+  bool served = false;
+  std::uint32_t address = 0;  // These two are hashes, and 0 unless the address is a public one.
+  std::uint32_t network = 0;
+  const Sketch* sketch = nullptr;
+  std::optional<bool> at_ceiling;
+  std::optional<bool> long_and_uncached;
+  std::optional<bool> abandoned;
+  const TokenUsage* answer = nullptr;  // Of a whole answer that the upstream made for it.
+};
+
+Sighting sighting_of(const UsageRecord& record, const Circumstances& circumstances);
+
+}  // namespace tokenweir::abuse

@@ -1,0 +1,24 @@
+// What is kept of a prompt to tell near copies by: twenty bytes, from which no text can be had back. Pure.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace tokenweir::abuse {
+
+// A one-permutation MinHash of eight-byte shingles, with a byte kept of each minimum.
+struct Sketch {
+  std::array<std::uint8_t, 16> minima{};
+  std::uint32_t whole = 0;  // Tells an exact copy from a near one.
+
+  bool operator==(const Sketch&) const = default;
+  // Whether about two thirds of their shingles are the same, or more.
+  bool resembles(const Sketch& other) const;
+};
+
+// Empty for a text too short to tell by, such as "continue". It reads 512 bytes at most.
+std::optional<Sketch> sketch_text(std::string_view text);
+
+}  // namespace tokenweir::abuse

@@ -1,0 +1,86 @@
+#include "sim/lookout.hpp"
+
+#include "config/abuse_action.hpp"
+
+namespace tokenweir::sim {
+namespace {
+
+// A key that the trace doesn't name is its tenant's only one.
+std::string_view key_name(const Sender& sender) {
+  return sender.key.empty() ? "(first)" : std::string_view{sender.key};
+}
+
+}  // namespace
+
+Lookout::Lookout(const Trace& trace, const Gate& gate) : trace_{trace}, gate_{gate} {
+  const AbuseAction action = gate.policy().watch->abuse;
+  if (gate.is_policy() && action != AbuseAction::off) detector_.emplace(furthest_response(action));
+}
+
+std::optional<Refusal> Lookout::check(const Request& request, Time now) {
+  if (!detector_) return std::nullopt;
+  // Nobody feels the reviews that fall between arrivals, so only the last of them is made.
+  if (now >= next_review_) {
+    next_review_ = now + abuse::Detector::review_interval;
+    abuse::News news;
+    detector_->review(now, news);
+    keep(news, now);
+  }
+  if (!detector_->may_refuse()) return std::nullopt;
+  const Sender& sender = trace_.senders[request.sender];
+  return detector_->check(sender.tenant, key_name(sender), now);
+}
+
+void Lookout::observe(const Attempt& attempt, const Particulars& particulars) {
+  const Request& request = trace_.requests[attempt.request];
+  const Key* key = gate_.caller_of(request).key;
+  if (!detector_ || key == nullptr) return;
+  const Sender& sender = trace_.senders[request.sender];
+  record_.time = attempt.arrived;
+  record_.attempt = attempt.admitted ? 1 : 0;
+  record_.client_retries = particulars.is_marked_retry ? 1 : 0;
+  record_.tenant = sender.tenant;
+  record_.key = key_name(sender);
+  record_.outcome = attempt.outcome;
+  record_.error_code = attempt.error ? name_of(*attempt.error) : "";
+  record_.limit = particulars.limit;
+  record_.stream = request.stream;
+  record_.choices = request.choices;
+  record_.requested_output = request.max_tokens;
+  record_.output_cap = attempt.output_cap;
+  record_.usage = {.input = request.usage.input,
+                   .output = attempt.generated,
+                   .cached_input = attempt.cached,
+                   .reasoning = std::min(request.usage.reasoning, attempt.generated)};
+  record_.queued = attempt.waited;
+  record_.first_token = attempt.first_token;
+  record_.duration = attempt.duration;
+
+  const std::optional<abuse::Sketch>& sketch = trace_.prompts[request.prompt].sketch;
+  const abuse::Circumstances circumstances{
+      .rules = key->rules,
+      .model = particulars.model != nullptr ? &particulars.model->terms : nullptr,
+      .ip = sender.ip,
+      .sketch = sketch ? &*sketch : nullptr,
+      .retry_after = particulars.retry_after};
+  abuse::News news;
+  detector_->observe(abuse::sighting_of(record_, circumstances), news);
+  keep(news, attempt.arrived + attempt.duration);
+}
+
+void Lookout::keep(abuse::News& news, Time now) {
+  for (abuse::Change& change : news.changes) {
+    abuse::Risk& risk = change.risk;
+    abuse::Risk& worst = suspects_.try_emplace(risk.subject, Suspect{.flagged = now}).first->second.worst;
+    if (std::pair{risk.level, risk.score} > std::pair{worst.level, worst.score}) worst = std::move(risk);
+  }
+}
+
+std::vector<Suspect> Lookout::suspects() const {
+  std::vector<Suspect> all;
+  all.reserve(suspects_.size());
+  for (const auto& [subject, suspect] : suspects_) all.push_back(suspect);
+  return all;
+}
+
+}  // namespace tokenweir::sim
