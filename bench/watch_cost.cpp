@@ -14,9 +14,11 @@ namespace {
 constexpr std::size_t tenants = 1000;
 
 std::string chat_of(std::size_t bytes, std::mt19937_64& random) {
-  constexpr auto words = std::to_array<std::string_view>(
-      {"the ", "report ", "of ", "a ", "customer ", "shows ", "that: ", "prices ", "rose ", "in ", "March.\\n",
-       "why ", "would ", "this ", "happen, ", "and ", "what ", "follows ", "from ", "it? "});
+  constexpr auto words =
+      std::to_array<std::string_view>({"the ",      "report ", "of ",      "a ",    "customer ",
+                                       "shows ",    "that: ",  "prices ",  "rose ", "in ",
+                                       "March.\\n", "why ",    "would ",   "this ", "happen, ",
+                                       "and ",      "what ",   "follows ", "from ", "it? "});
   std::string body = R"({"model":"chat","messages":[{"role":"user","content":")";
   while (body.size() < bytes) body += words[random() % words.size()];
   return body + R"("}],"max_tokens":200,"stream":true})";
@@ -55,17 +57,18 @@ void measure(std::size_t bytes) {
     record.time += 1ms;
     record.tenant = names[turn % tenants];
     const auto sketch = abuse::sketch_text(last_prompt_text(bodies[turn % bodies.size()]));
-    const auto sighting = abuse::sighting_of(record, {rules, &model, addresses[turn % tenants], &sketch.value()});
+    const auto sighting =
+        abuse::sighting_of(record, {rules, &model, addresses[turn % tenants], &sketch.value()});
     abuse::News news;
     const std::lock_guard lock{mutex};
     detector.observe(sighting, news);
   });
 
-  const auto tokenizer = builtin_tokenizer("o200k_base");
+  const Tokenizer* tokenizer = built_in_tokenizer("o200k_base");
   const double reading = nanoseconds_of(bodies.size(), [&](std::size_t turn) {
     const auto request = std::get<0>(format_of_route("/v1/chat/completions")->read_request(bodies[turn]));
     request->apply_policy(rules, model, UpstreamKind::openai);
-    request->measure({&*tokenizer, true}, Tokens{largest_amount});
+    request->measure({tokenizer, true}, Tokens{largest_amount});
   });
   fmt::print("{} {:.0f} {:.0f}\n", bodies.front().size(), watching, reading);
 }

@@ -71,7 +71,14 @@ def prefix_routing(folder: Path, trace: Path) -> Iterator[Row]:
     def run(engines: int, cache_tokens: int, **upstream: object) -> Json:
         urls = [{"url": f"http://127.0.0.1:{8000 + number}/v1"} for number in range(engines)]
         settings: Json = {"replicas": urls, "capacity": {"concurrency": 256 // engines}, **upstream}
-        speeds = ("--prefill-rate", 100_000 // engines, "--context-ms", 0.02 * engines, "--chunk-tokens", 8192)
+        speeds = (
+            "--prefill-rate",
+            100_000 // engines,
+            "--context-ms",
+            0.02 * engines,
+            "--chunk-tokens",
+            8192,
+        )
         config = write_config(folder, settings, {})
         return simulate(config, "--trace", trace, "--cache-tokens", cache_tokens // engines, *speeds)
 
@@ -80,8 +87,8 @@ def prefix_routing(folder: Path, trace: Path) -> Iterator[Row]:
         share = hit_rate(routed) / hit_rate(one)
         yield Row(
             f"Mooncake, four engines that cache {each:,} tokens each: hit rate, of one with it all",
-            f"{share:.1%} ({hit_rate(routed):.1%} and {hit_rate(one):.1%}; by load alone {hit_rate(plain):.1%}), "
-            f"refusing {routed['total']['refused']}",
+            f"{share:.1%} ({hit_rate(routed):.1%} and {hit_rate(one):.1%}; "
+            f"by load alone {hit_rate(plain):.1%}), refusing {routed['total']['refused']}",
             ">= 80%",
             share >= 0.8 and routed["total"]["refused"] == 0,
         )
@@ -94,7 +101,9 @@ def patterns() -> Iterator[Row]:
     honest = 0
     seeds = range(1, 11)
     for seed in seeds:
-        suspects = simulate(ROOT / "examples/simulate.yaml", "--scenario", "abuse", "--seed", seed)["suspects"]
+        suspects = simulate(ROOT / "examples/simulate.yaml", "--scenario", "abuse", "--seed", seed)[
+            "suspects"
+        ]
         signals = {(each["tenant"], reason["signal"]) for each in suspects for reason in each["reasons"]}
         honest += sum(each["tenant"].startswith("honest") for each in suspects)
         for tenant, signal in OFFENDERS.items():
@@ -112,7 +121,12 @@ def read_azure(path: Path) -> list[Json]:
     with path.open() as file:
         rows = [(datetime.fromisoformat(at), int(a), int(b)) for at, a, b in list(csv.reader(file))[1:]]
     return [
-        {"time_s": (at - rows[0][0]).total_seconds(), "input_tokens": asked, "output_tokens": made, "talk": turn}
+        {
+            "time_s": (at - rows[0][0]).total_seconds(),
+            "input_tokens": asked,
+            "output_tokens": made,
+            "talk": turn,
+        }
         for turn, (at, asked, made) in enumerate(rows)
     ]
 
@@ -170,7 +184,8 @@ def judge(folder: Path, rows: list[Json], tenant: Json, *options: object) -> Cou
 def honest_row(name: str, total: Counter[str], judged: bool = True) -> Row:
     return Row(
         name,
-        f"{total['throttled']} of {total['tenants']} ({total['long']} long-context); {total['flagged']} flagged",
+        f"{total['throttled']} of {total['tenants']} ({total['long']} long-context); "
+        f"{total['flagged']} flagged",
         "< 1%" if judged else "",
         total["throttled"] < total["tenants"] / 100 if judged else None,
     )
@@ -193,15 +208,21 @@ def honest_text(folder: Path, questions: Path) -> Row:
     draw = random.Random(1)
     texts = sorted(cells)
     rows: list[Json] = [
-        {"time_s": turn, "tenant": f"tenant-{turn % 20}", "input_tokens": 50, "output_tokens": 80, "prompt": text}
+        {
+            "time_s": turn,
+            "tenant": f"tenant-{turn % 20}",
+            "input_tokens": 50,
+            "output_tokens": 80,
+            "prompt": text,
+        }
         for turn, text in enumerate(draw.sample(texts, len(texts)))
     ]
     return honest_row("honest tenants throttled: Banking77's questions", judge(folder, rows, {}))
 
 
 def cost() -> Iterator[Row]:
-    subprocess.run(["ninja", "-C", BINARY.parent, "watch_cost"], check=True, capture_output=True)
-    done = subprocess.run([BINARY.parent / "bench/watch_cost"], check=True, capture_output=True, text=True)
+    subprocess.run(["cmake", "--build", BINARY.parent, "--target", "watch_cost", "--", "--quiet"], check=True)
+    done = subprocess.run([BINARY.parent / "watch_cost"], check=True, capture_output=True, text=True)
     for size, watching, reading in (map(float, line.split()) for line in done.stdout.splitlines()):
         is_small = size < 1000
         yield Row(
@@ -226,7 +247,9 @@ def public_traces(folder: Path, traces: Path | None) -> Iterator[Row]:
     if questions:
         yield honest_text(folder, questions)
     else:
-        yield Row("honest prompts", f"NOT RUN: it needs {QUESTIONS} in or beside the traces' folder", "", None)
+        yield Row(
+            "honest prompts", f"NOT RUN: it needs {QUESTIONS} in or beside the traces' folder", "", None
+        )
 
 
 def run(traces: Path | None) -> list[Row]:
