@@ -31,6 +31,11 @@ struct ResponseKey {
 // An empty value deletes.
 using ResponseChanges = std::map<ResponseKey, std::optional<StoredResponse>>;
 
+struct AdjustmentId {
+  std::string tenant;
+  std::string id;
+};
+
 // One transaction. The owners that it points to must outlive the commit.
 struct Batch {
   struct CounterRow {
@@ -44,8 +49,8 @@ struct Batch {
   std::vector<CounterRow> counters;
   std::vector<UsageRecord> records;
   ResponseChanges responses;
-  std::vector<std::string> adjustment_ids;  // A batch that has any is synced.
-  bool sync = false;                        // It must survive a power cut before anything relies on it.
+  std::vector<AdjustmentId> adjustment_ids;  // A batch that has any is synced.
+  bool sync = false;                         // It must survive a power cut before anything relies on it.
   bool prune = false;  // Also delete the counters and responses that have expired by `time`.
 
   bool empty() const { return counters.empty() && records.empty() && responses.empty() && !sync && !prune; }

@@ -75,7 +75,7 @@ LedgerFile::LedgerFile(const fs::path& data_dir, const RecordSettings& records)
       add_adjustment_{database_,
                       fmt::format("INSERT INTO adjustments ({}, time_us, reason, amount) VALUES {}", identity,
                                   placeholders(identity_size + 3))},
-      add_adjustment_id_{database_, "INSERT INTO adjustment_ids VALUES (?)"},
+      add_adjustment_id_{database_, "INSERT INTO adjustment_ids VALUES (?,?)"},
       prune_{database_, "DELETE FROM counters WHERE expires_us <= ?"},
       save_response_{database_,
                      "REPLACE INTO responses (tenant, id, model, upstream, replica, size_tokens, time_us) "
@@ -148,7 +148,7 @@ void LedgerFile::commit(const Batch& batch) {
   Transaction transaction{database_, Database::Access::write};
   for (const Batch::CounterRow& row : batch.counters) write(row, batch.time);
   for (const auto& [key, response] : batch.responses) write(key, response);
-  for (const std::string& id : batch.adjustment_ids) add_adjustment_id_.run(id);
+  for (const auto& [tenant, id] : batch.adjustment_ids) add_adjustment_id_.run(id, tenant);
   if (batch.prune) {
     prune_.run(stored_time(batch.time));
     prune_responses_.run(stored_time(batch.time - response_lifetime));

@@ -106,7 +106,7 @@ void LedgerState::release(HoldId id, Time now) {
 
 bool LedgerState::adjust(const Adjustment& adjustment, Time now) {
   if (!adjustment_ids_.insert(adjustment.id).second) return false;
-  unsaved_adjustments_.push_back(adjustment.id);
+  unsaved_adjustments_.push_back({adjustment.record.tenant, adjustment.id});
   for (Entry* entry : book_.find(adjustment.claims, now)) {
     Counter& counter = entry->counter;
     const Time time = adjustment.record.time;

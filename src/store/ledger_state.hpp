@@ -51,6 +51,7 @@ class LedgerState {
   void record(UsageRecord&& record, Time now) {
     records_.add_or_fold(std::move(record), now, is_backlogged());
   }
+  void keep(UsageRecord&& record) { records_.add(std::move(record)); }
   // True if it was made now, and false if before. Either way it is safe only after the next flush.
   bool adjust(const Adjustment& adjustment, Time now);
   void observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now);
@@ -112,7 +113,7 @@ class LedgerState {
   std::vector<HoldId> for_this_flush_;
   std::vector<Entry*> unsaved_;  // Those of the batch, in its order. Pinned until it is committed.
   std::set<std::string> adjustment_ids_;
-  std::vector<std::string> unsaved_adjustments_;
+  std::vector<AdjustmentId> unsaved_adjustments_;
   RecordQueue records_;
   std::size_t records_in_batch_ = 0;
   std::size_t max_unwritten_;

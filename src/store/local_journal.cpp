@@ -34,6 +34,7 @@ void LocalJournal::Following::show(const JournalEntry& entry) const {
 
 void LocalJournal::store(std::span<const JournalEntry> entries) {
   Transaction transaction{database(), Database::Access::write};
+  Statement{database(), "DELETE FROM journal WHERE number >= ?"}.run(entries.front().number);
   Statement insert{database(), "INSERT INTO journal VALUES (?,?,?,?,?,?)"};
   for (const JournalEntry& entry : entries) {
     insert.run(entry.number, stored_time(entry.time), entry.actor, entry.action, entry.tenant, entry.details);
@@ -65,6 +66,11 @@ std::optional<JournalEntry> LocalJournal::append(JournalEntry entry, std::option
   entry.time = clock_();
   store({&entry, 1});
   return entry;
+}
+
+void LocalJournal::adopt(std::span<const JournalEntry> entries) {
+  const std::lock_guard lock{mutex_};
+  if (!entries.empty()) store(entries);
 }
 
 std::int64_t LocalJournal::last() {

@@ -18,6 +18,9 @@ class LocalJournal final : public Journal {
 
   // Later calls that need the file throw.
   void close();
+  // Stores and shows entries that were numbered elsewhere, in place of any from the first one's number on.
+  // They must leave no gap.
+  void adopt(std::span<const JournalEntry> entries);
 
   std::optional<JournalEntry> append(JournalEntry entry, std::optional<std::int64_t> if_last = {}) override;
   std::int64_t last() override;

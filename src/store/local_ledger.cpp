@@ -91,9 +91,11 @@ struct LocalLedger::Question {
   std::promise<void> shown;
 };
 
-LocalLedger::LocalLedger(const std::filesystem::path& data_dir, Clock clock, const RecordSettings& records)
+LocalLedger::LocalLedger(const std::filesystem::path& data_dir, Clock clock, const RecordSettings& records,
+                         Syncs syncs)
     : data_dir_{data_dir},
       clock_{std::move(clock)},
+      syncs_{syncs},
       responses_{std::make_unique<ResponseStore>(data_dir)},
       file_{std::make_unique<LedgerFile>(data_dir, records)},
       time_{file_->time(), clock_()} {
@@ -158,6 +160,7 @@ bool LocalLedger::flush(Flush kind) {
     writer_called_ = false;
   }
   batch_.responses = responses_->begin_flush();
+  if (syncs_ == Syncs::every_commit && !batch_.records.empty()) batch_.sync = true;
   const bool committed = commit();
   if (committed) responses_->note_committed();
   {
@@ -210,7 +213,7 @@ void LocalLedger::wake_until_stopped() {
   }
 }
 
-UsageReport LocalLedger::usage(const UsageQuery& query) {
+UsageTally LocalLedger::tally(const UsageQuery& query) {
   auto question = std::make_shared<Question>(data_dir_, query);
   std::future<void> shown = question->shown.get_future();
   bool asked = false;
@@ -229,7 +232,7 @@ UsageReport LocalLedger::usage(const UsageQuery& query) {
     state_.add_holds_to(question->tally);
   }
   question->reader.add_to(question->tally);
-  return question->tally.report();
+  return std::move(question->tally);
 }
 
 std::optional<Verdict> LocalLedger::check_credit(const Claims& claims) {
@@ -265,6 +268,11 @@ void LocalLedger::release(HoldId id) {
 void LocalLedger::record(UsageRecord record) {
   const Turn turn{*this};
   state_.record(std::move(record), turn.now());
+}
+
+void LocalLedger::keep(UsageRecord record) {
+  const Turn turn{*this};
+  state_.keep(std::move(record));
 }
 
 void LocalLedger::adjust(const Adjustment& adjustment, Later<Adjusted> later) {

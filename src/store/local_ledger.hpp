@@ -25,10 +25,12 @@ using Clock = std::function<Time()>;
 // Thread-safe. It owns three threads: one writes, one wakes the queue, and one finds responses.
 class LocalLedger final : public Ledger {
  public:
+  enum class Syncs { for_marks, every_commit };
+
   // Makes the folder if it is missing, locks it, migrates, and charges what a crash left unsettled. Throws
   // std::runtime_error if the folder is locked, or the file is damaged, foreign, newer or can't be written.
   explicit LocalLedger(const std::filesystem::path& data_dir, Clock clock = utc_now,
-                       const RecordSettings& records = {});
+                       const RecordSettings& records = {}, Syncs syncs = Syncs::for_marks);
   ~LocalLedger() override;
 
   // Refuses all that wait, writes everything with exact figures, and unlocks the folder. A hold that is still
@@ -38,7 +40,10 @@ class LocalLedger final : public Ledger {
 
   // Counts every record that was made before the call and every hold that is open, each once. If the disk
   // does not answer in a few seconds, it leaves out the unwritten records. Blocks; throws std::runtime_error.
-  UsageReport usage(const UsageQuery& query);
+  UsageTally tally(const UsageQuery& query);
+  UsageReport usage(const UsageQuery& query) { return tally(query).report(); }
+  // As `record`, but it is never folded.
+  void keep(UsageRecord record);
 
   std::optional<Verdict> check_credit(const Claims& claims) override;
   // If it is repeated while the ticket waits, only the last `later` is called.
@@ -70,6 +75,7 @@ class LocalLedger final : public Ledger {
 
   const std::filesystem::path data_dir_;
   const Clock clock_;
+  const Syncs syncs_;
   const std::unique_ptr<ResponseStore> responses_;
 
   // The writing thread's, and then `close`'s.

@@ -141,7 +141,7 @@ CREATE TABLE source (name TEXT NOT NULL) STRICT;
 INSERT INTO source VALUES (lower(hex(randomblob(8))));
 
 -- Operators' adjustments that have been made, so that none is made twice.
-CREATE TABLE adjustment_ids (id TEXT PRIMARY KEY) STRICT, WITHOUT ROWID;
+CREATE TABLE adjustment_ids (id TEXT PRIMARY KEY, tenant TEXT NOT NULL) STRICT, WITHOUT ROWID;
 )sql";
 
 constexpr std::string_view first_journal = R"sql(

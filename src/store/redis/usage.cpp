@@ -1,0 +1,58 @@
+#include "store/redis/usage.hpp"
+
+#include <spdlog/spdlog.h>
+
+#include "config/policy.hpp"
+
+namespace tokenweir::redis {
+
+SharedUsage::SharedUsage(Client& client, const Keys& keys, const Policy& policy)
+    : SharedUsage{client, keys, policy.server.data_dir, *policy.records} {}
+
+// A record that others have counted must not be lost to a power cut, or its id would be used again.
+SharedUsage::SharedUsage(Client& client, const Keys& keys, const std::filesystem::path& data_dir,
+                         const RecordSettings& records)
+    : local_{data_dir, utc_now, records, LocalLedger::Syncs::every_commit},
+      exchange_{std::in_place, client, keys, data_dir},
+      was_whole_{exchange_->was_whole()},
+      routine_{"usage totals are not exchanged with other replicas", [this] { return exchange(); }} {}
+
+Duration SharedUsage::exchange() {
+  constexpr Duration interval = 250ms;
+  // The more sums change, the longer each gathers before it is sent, so the cost has a bound.
+  constexpr Duration pause_per_sum = 250us;
+  constexpr Duration longest_pause = 30s;
+  if (instant_now() >= next_sending_) {
+    const auto sent = static_cast<std::int64_t>(exchange_->send_own());
+    next_sending_ = instant_now() + std::min(sent * pause_per_sum, longest_pause);
+  }
+  if (!exchange_->receive()) return {};
+  was_whole_ = true;
+  return interval;
+}
+
+bool SharedUsage::close() {
+  routine_.stop();
+  const bool written = local_.close();
+  try {
+    if (exchange_) exchange_->send_own();
+  } catch (const std::runtime_error& error) {
+    spdlog::warn(
+        "{}; other replicas will learn of this one's last usage when it starts again on this data_dir",
+        error.what());
+  }
+  exchange_.reset();
+  return written;
+}
+
+UsageReport SharedUsage::usage(const UsageQuery& query, const std::function<void(UsageTally&)>& add_holds) {
+  for (const Instant due = instant_now() + 3s; !was_whole_; std::this_thread::sleep_for(10ms)) {
+    if (instant_now() > due)
+      throw std::runtime_error{"this replica has yet to read the others' usage from the store"};
+  }
+  UsageTally tally = local_.tally(query);
+  add_holds(tally);
+  return tally.report();
+}
+
+}  // namespace tokenweir::redis
