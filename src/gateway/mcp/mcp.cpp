@@ -27,7 +27,11 @@ class Reception final : public net::Handler, public std::enable_shared_from_this
     const net::RequestHead& head = exchange.head();
     const SharedServices& shared = visit_.context.shared;
     visit_.life = weak_from_this();
-    if (const auto refusal = read_head(visit_, head)) return visit_.refuse(*refusal);
+    if (const auto refusal = read_head(visit_, head)) {
+      // Every client with a session asks whether there is a stream, and "no" is an answer to that.
+      const bool is_ordinary = head.method == "GET" && refusal->code == ErrorCode::method_not_allowed;
+      return is_ordinary ? visit_.answer_error(*refusal) : visit_.refuse(*refusal);
+    }
     ends_session_ = head.method == "DELETE";
 
     barred_ = shared.abuse->check(visit_.arrival);

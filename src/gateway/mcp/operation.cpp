@@ -19,6 +19,8 @@ using Status = ShelfAnswer::Status;
 constexpr std::string_view format = "1";
 // What the store's writes before and after a call may add to its timeout.
 constexpr Duration time_to_write = 10s;
+// The rest is for ids alone, so that a few large results can't stop a tenant's calls.
+constexpr Ratio for_results = Ratio::percent(75);
 
 std::string_view take_word(std::string_view& text) {
   const std::string_view word = text.substr(0, text.find(' '));
@@ -125,7 +127,10 @@ void Operation::claim(Cleared next) {
 void Operation::keep(const FirstResult& result, net::Task next) {
   if (!std::exchange(is_claimed_, false)) return next();
   const bool fits = size_in_bytes(result.payload.json) <= visit_.policy().reuse->idempotency_room.max_answer;
-  visit_.shelf().put(key_, fits ? finished(result) : finished(not_kept(result.cost)),
+  ShelfPut put = finished(fits ? result : not_kept(result.cost));
+  if (fits)
+    put.room = {Bytes{for_results.of(put.room.per_tenant.n)}, Bytes{for_results.of(put.room.in_all.n)}};
+  visit_.shelf().put(key_, std::move(put),
                      visit_.then<ShelfAnswer>([this, cost = result.cost,
                                                step = std::move(next)](const ShelfAnswer& answer) mutable {
                        if (answer.status == Status::full)

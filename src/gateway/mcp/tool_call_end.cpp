@@ -122,7 +122,8 @@ void ToolCall::close(TripEnd end) {
 
   const auto answer = [this, status] { visit_.answer(status, result_.payload); };
   const auto tell_gate = [this, is_open, answer, round = end.next_round] {
-    gate_&& is_open ? gate_->give_back(round, answer) : answer();
+    if (!gate_ || !is_open) return answer();
+    gate_->give_back(round, answer);
   };
   if (!operation_) return tell_gate();
   if (may_run_again) return operation_->release(tell_gate);

@@ -13,6 +13,7 @@ namespace {
 // For the lines of an event other than its data.
 constexpr Bytes event_framing = kibibytes(1);
 constexpr Duration time_to_cancel = 5s;
+constexpr int most_unanswered_resumptions = 3;
 
 bool is_success(int status) { return status >= 200 && status < 300; }
 
@@ -68,7 +69,8 @@ Trip::Trip(Visit& visit, TripTerms terms, absl::AnyInvocable<void(TripEnd)> done
       terms_{std::move(terms)},
       done_{std::move(done)},
       framer_{terms_.max_result + event_framing},
-      deadline_{visit.context.loop, [this] { on_deadline(); }} {
+      deadline_{visit.context.loop, [this] { on_deadline(); }},
+      resumption_{visit.context.loop, [this] { resume(); }} {
   // When a pooled connection closes, nobody can tell whether the request had arrived.
   send(!terms_.may_repeat);
   deadline_.set_in(terms_.timeout);
@@ -82,19 +84,46 @@ void Trip::send(bool new_connection) {
   fetch_ = visit_.context.client.send(request, *this);
 }
 
+// In a session, a server may close a stream and go on working. To ask for the rest repeats nothing.
+bool Trip::plan_to_resume() {
+  if (bookmark_.event_id.empty() || visit_.session.empty() || visit_.message().stateless ||
+      unanswered_resumptions_ == most_unanswered_resumptions)
+    return false;
+  fetch_ = {};
+  framer_ = SseFramer{terms_.max_result + event_framing};
+  resumption_.set_in(bookmark_.pause);
+  return true;
+}
+
+void Trip::resume() {
+  net::ClientRequest request = request_to(visit_);
+  std::string headers{request.headers.substr(0, visit_.common_headers_size)};
+  net::append_header(headers, "last-event-id", bookmark_.event_id);
+  request.method = "GET";
+  request.headers = headers;
+  ++unanswered_resumptions_;
+  fetch_ = visit_.context.client.send(request, *this);
+}
+
 void Trip::on_head(const net::ResponseHead& head) {
+  is_stream_ = is_success(head.status) && terms_.expects_response &&
+               head.headers.find("content-type").value_or("").starts_with("text/event-stream");
+  if (std::exchange(unanswered_resumptions_, 0) > 0) {
+    if (is_stream_) return;
+    fail("broke off its answer, and would not resume it", Effect::unknown, Symptom::failed);
+    return finish();
+  }
   end_.status = head.status;
   end_.session = head.headers.find("mcp-session-id").value_or("");
   asked_to_wait_ = std::chrono::seconds{
       parse_digits<std::uint32_t>(head.headers.find("retry-after").value_or("")).value_or(0)};
-  is_stream_ = is_success(head.status) && terms_.expects_response &&
-               head.headers.find("content-type").value_or("").starts_with("text/event-stream");
 }
 
 void Trip::on_data(std::string_view bytes) {
   if (is_stream_) {
-    std::string nothing;
-    if (!framer_.feed(bytes, *this, nothing)) fail_as_too_large();
+    std::string events;
+    if (!framer_.feed(bytes, *this, events)) fail_as_too_large();
+    bookmark_.advance(events);
   } else if (size_in_bytes(body_) + size_in_bytes(bytes) > terms_.max_result) {
     fail_as_too_large();
   } else {
@@ -109,14 +138,16 @@ void Trip::on_data(std::string_view bytes) {
   if (is_decided_) finish();
 }
 
+// The events that it lets through are those before the response, and go only to the bookmark.
 bool Trip::read(const SseEvent& event) {
-  if (is_decided_ || event.data.empty() || (!event.name.empty() && event.name != "message")) return false;
+  if (is_decided_ || event.data.empty() || (!event.name.empty() && event.name != "message"))
+    return !is_decided_;
   if (size_in_bytes(event.data) > terms_.max_result) {
     fail_as_too_large();
   } else {
     take(std::string{event.data});
   }
-  return false;
+  return !is_decided_;
 }
 
 void Trip::take(std::string text) {
@@ -154,6 +185,7 @@ void Trip::send_ahead(const ServerMessage& message) {
 }
 
 void Trip::on_end() {
+  if (framer_.buffered() == 0 && plan_to_resume()) return;
   if (!is_success(end_.status)) {
     end_with_status();
   } else if (is_stream_) {
@@ -195,9 +227,12 @@ void Trip::end_with_status() {
 
 void Trip::on_error(const net::FetchError& error) {
   using Fault = net::FetchError::Kind;
-  if (error.kind == Fault::stale && terms_.may_repeat && !std::exchange(was_resent_, true)) return send(true);
+  if (plan_to_resume()) return;
+  const bool has_begun = end_.status != 0;
+  if (!has_begun && error.kind == Fault::stale && terms_.may_repeat && !std::exchange(was_resent_, true))
+    return send(true);
   visit_.context.warn(visit_.server->name, error.detail);
-  if (error.kind == Fault::unreachable) {
+  if (!has_begun && error.kind == Fault::unreachable) {
     fail("could not be reached", Effect::not_run, Symptom::unreachable);
   } else {
     fail("broke off its answer", Effect::unknown, Symptom::failed);
@@ -253,6 +288,7 @@ void Trip::fail_as_too_large() {
 void Trip::finish() {
   is_over_ = true;
   deadline_.cancel();
+  resumption_.cancel();
   if (!end_.error) fetch_.let_finish();
   fetch_ = {};
   std::string{}.swap(body_);

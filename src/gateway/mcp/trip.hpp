@@ -5,6 +5,7 @@
 #include <string>
 
 #include "gateway/mcp/visit.hpp"
+#include "protocol/mcp/bookmark.hpp"
 #include "protocol/mcp/server_message.hpp"
 #include "protocol/sse.hpp"
 
@@ -50,6 +51,8 @@ class Trip final : net::Reader, SseReader {
 
  private:
   void send(bool new_connection);
+  bool plan_to_resume();
+  void resume();
   void on_head(const net::ResponseHead& head) override;
   void on_data(std::string_view bytes) override;
   void on_end() override;
@@ -74,12 +77,15 @@ class Trip final : net::Reader, SseReader {
   bool is_over_ = false;
   bool is_stream_ = false;
   bool was_resent_ = false;
+  int unanswered_resumptions_ = 0;
+  Bookmark bookmark_;
   Duration asked_to_wait_{};
   Bytes sent_ahead_;
   Bytes leased_;
   std::string body_;
   SseFramer framer_;
   net::Timer deadline_;
+  net::Timer resumption_;
   net::Fetch fetch_;
 };
 
