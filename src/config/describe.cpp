@@ -4,27 +4,14 @@
 #include <map>
 #include <utility>
 
-#include <boost/json/value.hpp>
 #include <fmt/core.h>
 
+#include "config/shown.hpp"
 #include "core/text.hpp"
 
 namespace tokenweir {
-namespace {
+namespace description {
 
-namespace json = boost::json;
-
-constexpr std::string_view hidden = "(hidden)";
-
-json::value shown(std::int64_t number) { return number; }
-json::value shown(Ratio ratio) { return ratio.value(); }
-json::value shown(Duration duration) { return json::string{duration_text(duration)}; }
-json::value shown(Time time) { return json::string{time_text(time)}; }
-json::value shown(NanoUsd money) { return json::string{usd_digits(money)}; }
-json::value shown(Tokens tokens) { return tokens.n; }
-json::value shown(Bytes bytes) { return bytes.n; }
-json::value shown(const Url& url) { return json::string{url.text()}; }
-json::value shown(std::string_view text) { return text.empty() ? json::value{} : json::string{text}; }
 json::value shown(const TlsFiles& tls) {
   return json::object{{"cert", tls.cert.string()}, {"key", tls.key.string()}};
 }
@@ -53,10 +40,9 @@ json::value shown(const LimitSet* set) {
   return list;
 }
 
-template <class Value>
-json::value shown(const std::optional<Value>& value) {
-  return value ? shown(*value) : json::value{};
-}
+namespace {
+
+using description::shown;
 
 json::value shown(const EdgeSettings& edge) {
   json::array proxies;
@@ -98,7 +84,7 @@ json::value shown(const Upstream& upstream) {
   for (const auto& [name, value] : upstream.headers) headers[name] = hidden;
   const Timeouts& timeouts = upstream.timeouts;
   return json::object{{"kind", name_of(upstream.kind)},
-                      {"api_key", shown(upstream.api_key.empty() ? "" : hidden)},
+                      {"api_key", shown_secret(upstream.api_key)},
                       {"api_version", shown(upstream.api_version)},
                       {"headers", headers},
                       {"price_provider", shown(upstream.price_provider)},
@@ -109,6 +95,9 @@ json::value shown(const Upstream& upstream) {
                                                 {"idle", shown(timeouts.idle)},
                                                 {"total", shown(timeouts.total)}}},
                       {"replicas", replicas},
+                      {"breaker", shown(upstream.breaker)},
+                      {"prefix_routing", upstream.prefix_routing},
+                      {"cache_salt", upstream.cache_salt},
                       {"limits", shown(&upstream.limits)},
                       {"long_context_limits", shown(&upstream.long_context_limits)}};
 }
@@ -148,6 +137,7 @@ json::value prices_of(const ModelTerms& terms) {
 json::value shown(const HostedTool& tool) {
   return json::object{{"price_per_call", shown(tool.price_per_call)},
                       {"max_calls", tool.max_calls},
+                      {"units", tool.units},
                       {"max_result_tokens", shown(tool.max_result_tokens)}};
 }
 
@@ -156,8 +146,16 @@ json::value shown(const Model& model) {
     return json::object{{"upstream", model.upstream->name}, {"price_per_call", shown(model.price_per_call)}};
   }
   const ModelTerms& terms = model.terms;
+  json::array failover;
+  for (const Model* other : model.failover) {
+    failover.push_back(json::object{{"name", other->upstream->name},
+                                    {"upstream_model", shown(other->upstream_model)},
+                                    {"price", other->priced ? prices_of(other->terms) : json::value{}}});
+  }
   return json::object{{"upstream", model.upstream->name},
                       {"upstream_model", shown(model.upstream_model)},
+                      {"failover", failover},
+                      {"fallback", shown(model.fallback)},
                       {"tokenizer", model.tokenizer},
                       {"context_window", shown(terms.context_window)},
                       {"max_output_tokens", shown(terms.max_output_tokens)},
@@ -170,14 +168,14 @@ json::value shown(const Model& model) {
                       {"limits", shown(&model.as_written().limits)}};
 }
 
-// What all of a key's allow-lists have in common; null if it has none.
-json::value allowed_models(const Key& key) {
-  if (key.allow_lists.empty()) return {};
+// What all of a key's lists of one kind have in common.
+json::value common_to(const decltype(Key::allow_lists)& lists, const Key& key,
+                      bool (Key::*allows)(std::string_view) const) {
   json::array allowed;
-  for (const AllowList* list : key.allow_lists) {
+  for (const AllowList* list : lists) {
     for (const std::string& pattern : *list) {
       const json::value value = shown(pattern);
-      if (key.may_use(pattern) && std::ranges::find(allowed, value) == allowed.end())
+      if ((key.*allows)(pattern) && std::ranges::find(allowed, value) == allowed.end())
         allowed.push_back(value);
     }
   }
@@ -187,22 +185,27 @@ json::value allowed_models(const Key& key) {
 json::value shown(const Key& key) {
   json::array tools;
   for (const HostedTool* tool : key.rules.hosted_tools) tools.emplace_back(tool->name);
-  return json::object{{"name", key.name},
-                      {"project", shown(key.project)},
-                      {"user", shown(key.user)},
-                      {"priority", key.background ? "background" : "normal"},
-                      {"expires", shown(key.expires)},
-                      {"models", allowed_models(key)},
-                      {"max_input_tokens", shown(key.rules.max_input_tokens)},
-                      {"max_output_tokens", shown(key.rules.max_output_tokens)},
-                      {"max_choices", key.rules.max_choices},
-                      {"max_reasoning_tokens", shown(key.rules.max_reasoning_tokens)},
-                      {"hosted_tools", tools},
-                      {"other_hosted_tools", key.rules.refuse_other_hosted_tools ? "refuse" : "remove"},
-                      {"background_responses", key.rules.background_responses ? "allow" : "refuse"},
-                      {"output_tranche", shown(key.output_tranche)},
-                      {"queue", json::object{{"depth", key.queue.depth}, {"wait", shown(key.queue.wait)}}},
-                      {"limits", shown(key.limits)}};
+  json::object object{
+      {"name", key.name},
+      {"project", shown(key.project)},
+      {"user", shown(key.user)},
+      {"priority", key.background ? "background" : "normal"},
+      {"expires", shown(key.expires)},
+      {"models", key.allow_lists.empty() ? json::value{} : common_to(key.allow_lists, key, &Key::may_use)},
+      {"tools", common_to(key.tool_lists, key, &Key::lists_tool)},
+      {"roles", shown(key.roles)},
+      {"max_input_tokens", shown(key.rules.max_input_tokens)},
+      {"max_output_tokens", shown(key.rules.max_output_tokens)},
+      {"max_choices", key.rules.max_choices},
+      {"max_reasoning_tokens", shown(key.rules.max_reasoning_tokens)},
+      {"hosted_tools", tools},
+      {"other_hosted_tools", key.rules.refuse_other_hosted_tools ? "refuse" : "remove"},
+      {"background_responses", key.rules.background_responses ? "allow" : "refuse"},
+      {"output_tranche", shown(key.output_tranche)},
+      {"queue", json::object{{"depth", key.queue.depth}, {"wait", shown(key.queue.wait)}}},
+      {"limits", shown(key.limits)}};
+  add_conduct(object, key);
+  return object;
 }
 
 json::value shown(const Tenant& tenant) {
@@ -272,9 +275,7 @@ void write(std::string& out, const json::value& value, std::size_t depth) {
   out += value.is_array() ? ']' : '}';
 }
 
-}  // namespace
-
-std::string describe_policy(const Policy& policy) {
+json::value shown(const Policy& policy) {
   const ServerSettings& server = policy.server;
   json::object root{{"version", 1},
                     {"listen", server.listen.text()},
@@ -284,7 +285,8 @@ std::string describe_policy(const Policy& policy) {
                     {"access_log", server.access_log},
                     {"drain_timeout", shown(server.drain_timeout)},
                     {"admin", json::object{{"listen", server.admin_listen.text()},
-                                           {"token", shown(server.admin_token ? hidden : "")}}},
+                                           {"token", shown(server.admin_token ? hidden : "")},
+                                           {"read_token", shown(server.admin_read_token ? hidden : "")}}},
                     {"edge", shown(policy.edge)},
                     {"limits", shown(&policy.limits)}};
   root["upstreams"] = by_name(policy.upstreams);
@@ -298,9 +300,22 @@ std::string describe_policy(const Policy& policy) {
   root["passthrough"] = by_name(policy.passthrough);
   root["hosted_tools"] = by_name(policy.hosted_tools);
   root["tenants"] = by_name(policy.tenants);
-  std::string text;
-  write(text, json::value(std::move(root)), 0);
-  return text += '\n';
+  add_services(root, policy);
+  return root;
 }
+
+template <class Part>
+std::string text_of(const Part& part) {
+  std::string text;
+  write(text, shown(part), 0);
+  return text;
+}
+
+}  // namespace
+}  // namespace description
+
+std::string describe_policy(const Policy& policy) { return description::text_of(policy) + '\n'; }
+std::string describe_tenant(const Tenant& tenant) { return description::text_of(tenant); }
+std::string describe_key(const Key& key) { return description::text_of(key); }
 
 }  // namespace tokenweir

@@ -10,12 +10,8 @@
 namespace tokenweir::config {
 
 void Draft::fill(LimitSet& set, const LimitRules& rules, Mode mode) {
-  set.limits.reserve(rules.size());
-  for (const LimitRule& rule : rules) {
-    Limit& limit = set.limits.emplace_back(rule.limit);
-    limit.shadow = rule.mode.value_or(mode) == Mode::shadow;
-    limit_places[&limit] = rule.place;
-  }
+  set.limits = limits_of(rules, mode);
+  for (std::size_t i = 0; i < rules.size(); ++i) limit_places[&set.limits[i]] = rules[i].place;
 }
 
 std::vector<Field> required_entries(const Field& root, std::string_view key) {

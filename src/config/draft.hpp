@@ -65,13 +65,15 @@ void read_models(const Field& root, Draft& draft);
 void resolve_models(const Field& root, Draft& draft);
 void read_passthrough(const Field& root, Draft& draft);
 void read_hosted_tools(const Field& root, Draft& draft);
-void read_tenants(const Field& root, Draft& draft);
+void read_tenants(const Field& root, Draft& draft, Kept& kept);
 // Finds unpriced models under a spend cap, and legal requests that can never run.
 void review(const Draft& draft, Report& report);
 // Finds failovers and fallbacks that can't do their job.
 void review_stand_ins(const Draft& draft, Report& report);
 
 Endpoint read_admin_listener(const Field& root);
+// Whether callers can come from elsewhere than the file.
+inline bool can_grow(const Policy& policy) { return policy.jwt != nullptr || policy.server.admin_token; }
 // Reports a required map that names nothing.
 std::vector<Field> required_entries(const Field& root, std::string_view key);
 // Null, with an error, if there is no such upstream.

@@ -10,7 +10,6 @@
 namespace tokenweir::config {
 namespace {
 
-constexpr std::size_t max_name_bytes = 200;
 constexpr std::size_t max_secret_bytes = 4096;
 constexpr std::string_view variable_letters =
     "ABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789abcdefghijklmnopqrstuvwxyz";
@@ -18,6 +17,7 @@ constexpr std::string_view variable_letters =
 Parsed<std::string> expand(std::string_view text, const Environment& environment) {
   std::string expanded;
   for (std::size_t start = text.find("${"); start != std::string_view::npos; start = text.find("${")) {
+    if (!environment) return Fault{"names a variable, which only the file may do"};
     const std::size_t end = text.find_first_not_of(variable_letters, start + 2);
     if (end == std::string_view::npos || text[end] != '}' || end == start + 2) {
       return Fault{"a variable must be written ${NAME}, in letters, digits and _, with no default"};
@@ -32,15 +32,6 @@ Parsed<std::string> expand(std::string_view text, const Environment& environment
     text.remove_prefix(end + 1);
   }
   return expanded.append(text);
-}
-
-std::optional<std::string> fault_in_name(std::string_view name) {
-  if (name.empty()) return "a name must not be empty";
-  if (name.size() > max_name_bytes) return fmt::format("a name may have at most {} bytes", max_name_bytes);
-  if (printable(name, max_name_bytes) != name) return "a name must be UTF-8 with no control characters";
-  if (name.starts_with(' ') || name.ends_with(' ')) return "a name must not start or end with a space";
-  if (name.find("${") != std::string_view::npos) return "variables are expanded in values, not in keys";
-  return std::nullopt;
 }
 
 // "$NAME" would be taken as it stands, and make a secret that anybody can guess.
@@ -64,6 +55,10 @@ void Field::error(std::string message) const {
   if (*this && is_news(message)) source_->report.error(place_, std::move(message));
 }
 
+void Field::doubt(std::string message) const {
+  if (*this && !source_->forgives) error(std::move(message));
+}
+
 void Field::warn(std::string message) const {
   if (*this && is_news(message)) source_->report.warn(place_, std::move(message));
 }
@@ -73,8 +68,6 @@ void Field::reject(std::string_view cause) const {
 }
 
 void Field::check_exact(std::int64_t amount) const {
-  // Redis scripts count in doubles, which are exact up to 2^53.
-  constexpr std::int64_t largest_shared_amount = 9'000'000'000'000'000;
   if (*this && source_->has_shared_store && amount > largest_shared_amount) {
     error("is more than a shared store counts exactly: 9e15, or $9,000,000");
   }

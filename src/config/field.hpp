@@ -15,13 +15,17 @@
 
 namespace tokenweir::config {
 
+// Redis scripts count in doubles, which are exact up to 2^53.
+inline constexpr std::int64_t largest_shared_amount = 9'000'000'000'000'000;
+
 // What the fields of one file share. It and the tree must outlive them.
 struct Source {
   Report& report;
-  const Environment& environment;
-  std::filesystem::path folder;  // Absolute.
-  bool check_files = false;      // Whether files that it names must exist.
+  const Environment& environment;  // If empty, no variable may be named.
+  std::filesystem::path folder;    // Absolute.
+  bool check_files = false;        // Whether files that it names must exist.
   bool has_shared_store = false;
+  bool forgives = false;  // Whether `doubt` is silent.
   // An alias has one node read many times; what is wrong with it is said once.
   absl::flat_hash_map<const Node*, std::vector<std::string>> said;
 };
@@ -35,11 +39,14 @@ class Field {
 
   explicit operator bool() const { return node_ != nullptr; }
   bool is(Node::Kind kind) const { return node_ != nullptr && node_->kind == kind; }
+  const Node* node() const { return node_; }
   const Place& place() const { return place_; }
   // The key that it stands under.
   std::string_view key() const { return key_; }
 
   void error(std::string message) const;
+  // An error for what is harmless, but surely a slip.
+  void doubt(std::string message) const;
   void warn(std::string message) const;
   // An error that starts with the value as it is written, before variables are expanded. Not for secrets.
   void reject(std::string_view cause) const;

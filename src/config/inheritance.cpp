@@ -23,7 +23,7 @@ void check_model_exists(const Field& field, std::string_view pattern, const Poli
       names.emplace_back(model.name);
     }
   }
-  field.error("matches no model; " + suggestion(pattern, names));
+  field.doubt("matches no model; " + suggestion(pattern, names));
 }
 
 // Only a warning, as a tool is often taken off its server before it is taken off every list.
@@ -44,13 +44,13 @@ struct ListKind {
   void (*check_exists)(const Field&, std::string_view, const Policy&);
 };
 
-void narrow(const Field& field, const ListKind& kind, decltype(Key::allow_lists)& lists, Policy& policy) {
+void narrow(const Field& field, const ListKind& kind, decltype(Key::allow_lists)& lists, Keeper& keeper) {
   if (!field) return;
-  AllowList& list = policy.allow_lists.emplace_back();
+  AllowList& list = keeper.new_list();
   for (const Field& item : field.items()) {
     const auto pattern = item.name();
     if (!pattern) continue;
-    kind.check_exists(item, *pattern, policy);
+    kind.check_exists(item, *pattern, keeper.policy());
     const auto allows_some = [&](const AllowList* above) {
       return std::ranges::any_of(*above, [&](const std::string& other) { return overlap(other, *pattern); });
     };
@@ -97,16 +97,17 @@ void read_removable(const Field& field, std::string_view word, std::optional<Tok
 
 }  // namespace
 
-void KeyTerms::read(const Field& map, Policy& policy, Lists lists) {
+void KeyTerms::read(const Field& map, Keeper& keeper, Lists lists) {
+  const Policy& policy = keeper.policy();
   constexpr std::int64_t most_choices = 100'000;
   constexpr std::int64_t deepest_queue = 100'000'000;
   if (lists == Lists::replace && map["models"]) key.allow_lists.clear();
-  narrow(map["models"], {"models", check_model_exists}, key.allow_lists, policy);
+  narrow(map["models"], {"models", check_model_exists}, key.allow_lists, keeper);
   if (const Field tools = map["tools"]) {
     static const AllowList no_tools;
     if (lists == Lists::replace) key.tool_lists.clear();
     if (lists == Lists::narrow && key.tool_lists.empty()) key.tool_lists.push_back(&no_tools);
-    narrow(tools, {"tools", check_tool_exists}, key.tool_lists, policy);
+    narrow(tools, {"tools", check_tool_exists}, key.tool_lists, keeper);
   }
   if (const Field tools = map["hosted_tools"]) {
     key.rules.hosted_tools = read_tool_list(tools, policy, lists == Lists::narrow ? &key.rules : nullptr);
@@ -128,14 +129,14 @@ void KeyTerms::read(const Field& map, Policy& policy, Lists lists) {
   read_per_task(map["per_task"], *this);
 }
 
-void TenantTerms::read(const Field& map, Policy& policy) {
-  keys.read(map, policy, KeyTerms::Lists::replace);
+void TenantTerms::read(const Field& map, Keeper& keeper) {
+  keys.read(map, keeper, KeyTerms::Lists::replace);
   assign(weight, map["weight"].weight());
   limits = read_limits(map["limits"], std::move(limits));
   per_user = read_limits(map["per_user"], std::move(per_user));
   per_ip = read_limits(map["per_ip"], std::move(per_ip));
   for (const Field& entry : map["by_model"].entries()) {
-    check_model_exists(entry, entry.key(), policy);
+    check_model_exists(entry, entry.key(), keeper.policy());
     auto filter =
         std::ranges::find_if(by_model, [&](const auto& other) { return other.first == entry.key(); });
     if (filter == by_model.end()) filter = by_model.emplace(filter, entry.key(), LimitRules{});

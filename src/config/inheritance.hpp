@@ -10,6 +10,21 @@
 
 namespace tokenweir::config {
 
+// Owns the limits and lists that are read, at addresses that never change.
+class Keeper {
+ public:
+  virtual const Policy& policy() const = 0;
+  virtual AllowList& new_list() = 0;
+  // Null if there are no rules.
+  const LimitSet* keep(LimitSet set, const LimitRules& rules, Mode mode) {
+    return rules.empty() ? nullptr : &keep_filled(std::move(set), rules, mode);
+  }
+
+ protected:
+  ~Keeper() = default;
+  virtual const LimitSet& keep_filled(LimitSet set, const LimitRules& rules, Mode mode) = 0;
+};
+
 // What a key takes from above.
 struct KeyTerms {
   Key key;  // Only what passes down.
@@ -20,7 +35,7 @@ struct KeyTerms {
   // What an allow-list in `map` does to the one from above.
   enum class Lists { narrow, replace };
 
-  void read(const Field& map, Policy& policy, Lists lists = Lists::narrow);
+  void read(const Field& map, Keeper& keeper, Lists lists = Lists::narrow);
 };
 
 // Each lays one map over what `terms` has from above.
@@ -38,7 +53,7 @@ struct TenantTerms {
   std::vector<std::pair<std::string, LimitRules>> by_model;
 
   // An allow-list in `map` replaces the tier's.
-  void read(const Field& map, Policy& policy);
+  void read(const Field& map, Keeper& keeper);
 };
 
 }  // namespace tokenweir::config

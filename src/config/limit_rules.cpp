@@ -94,6 +94,14 @@ void lay_over(LimitRules& rules, const Field& field, Meter meter) {
 
 }  // namespace
 
+std::vector<Limit> limits_of(const LimitRules& rules, Mode mode) {
+  std::vector<Limit> limits;
+  limits.reserve(rules.size());
+  for (const LimitRule& rule : rules)
+    limits.emplace_back(rule.limit).shadow = rule.mode.value_or(mode) == Mode::shadow;
+  return limits;
+}
+
 std::optional<Mode> read_mode(const Field& field) {
   const auto mode = field.choice(std::to_array<std::string_view>({"enforce", "shadow"}));
   return mode ? std::optional{static_cast<Mode>(*mode)} : std::nullopt;

@@ -21,6 +21,9 @@ struct LimitRule {
 
 using LimitRules = std::vector<LimitRule>;
 
+// Those with no mode of their own take `mode`.
+std::vector<Limit> limits_of(const LimitRules& rules, Mode mode);
+
 std::optional<Mode> read_mode(const Field& field);
 // One value in the short form, or a map with the keys of `section`.
 std::optional<LimitRule> read_limit(const Field& field, Meter meter, Section section = Section::limit);

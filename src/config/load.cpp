@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "config/admin_access.hpp"
-#include "config/draft.hpp"
+#include "config/tenant_reading.hpp"
 
 namespace tokenweir {
 namespace {
@@ -17,11 +17,17 @@ constexpr Bytes max_config_file = mebibytes(256);
 LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, const Environment& environment,
                    bool check_files) {
   Report report{file.string()};
-  const Tree tree = parse_yaml(yaml, report);
+  Tree tree = parse_yaml(yaml, report);
   if (tree.root == nullptr) return {.diagnostics = report.take()};
 
   std::error_code ignored;
-  Source source{report, environment, std::filesystem::absolute(file, ignored).parent_path(), check_files};
+  const auto kept = std::make_shared<Kept>();
+  const Environment remembering = [&](const std::string& name) {
+    auto value = environment(name);
+    if (value) kept->variables[name] = *value;
+    return value;
+  };
+  Source source{report, remembering, std::filesystem::absolute(file, ignored).parent_path(), check_files};
   const Field root = Field{source, *tree.root, {tree.root->line}}.as(Section::root);
   auto policy = std::make_shared<Policy>();
   policy->server.data_dir = (source.folder / "tokenweir-data").lexically_normal();
@@ -37,10 +43,12 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   resolve_models(root, draft);
   read_passthrough(root, draft);
   read_hosted_tools(root, draft);
-  read_tenants(root, draft);
+  read_tenants(root, draft, *kept);
   review(draft, report);
   review_stand_ins(draft, report);
   if (report.has_errors()) return {.diagnostics = report.take()};
+  if (can_grow(*policy)) kept->tree = std::move(tree);
+  policy->kept = kept;
   return {std::move(policy), report.take(), std::move(draft.admin_token)};
 }
 

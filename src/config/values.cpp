@@ -8,6 +8,8 @@
 #include <absl/strings/str_replace.h>
 #include <fmt/core.h>
 
+#include "core/text.hpp"
+
 namespace tokenweir::config {
 namespace {
 
@@ -209,6 +211,27 @@ std::optional<Duration> duration_unit(std::string_view word) {
 }  // namespace
 
 std::string folded(std::string_view text) { return absl::AsciiStrToLower(tidied(text)); }
+
+std::optional<std::string> fault_in_name(std::string_view name) {
+  constexpr std::size_t max_name_bytes = 200;
+  if (name.empty()) return "a name must not be empty";
+  if (name.size() > max_name_bytes) return fmt::format("a name may have at most {} bytes", max_name_bytes);
+  if (printable(name, max_name_bytes) != name) return "a name must be UTF-8 with no control characters";
+  if (name.starts_with(' ') || name.ends_with(' ')) return "a name must not start or end with a space";
+  if (name.find("${") != std::string_view::npos) return "variables are expanded in values, not in keys";
+  return std::nullopt;
+}
+
+Parsed<Digest> parse_digest(std::string_view text) {
+  Digest digest{};
+  if (text.size() != 2 * digest.size() || !std::ranges::all_of(text, absl::ascii_isxdigit))
+    return Fault{"must be the 64 hexadecimal digits of the secret's SHA-256"};
+  for (std::size_t i = 0; i < digest.size(); ++i)
+    std::from_chars(text.data() + 2 * i, text.data() + 2 * i + 2, digest[i], 16);
+  static const Digest of_nothing = sha256("");
+  if (digest == of_nothing) return Fault{"is the SHA-256 of an empty secret"};
+  return digest;
+}
 
 bool made_of(std::string_view text, std::string_view punctuation) {
   return std::ranges::all_of(text, [&](unsigned char character) {

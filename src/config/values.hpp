@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "admission/calendar.hpp"
+#include "core/secret.hpp"
 #include "core/units.hpp"
 
 namespace tokenweir::config {
@@ -41,8 +42,11 @@ Parsed<Ratio> parse_percentage(std::string_view text);    // "25%", at most 100
 Parsed<Bytes> parse_size(std::string_view text);          // "32MiB", "1.5 GB"
 Parsed<Duration> parse_duration(std::string_view text);   // "30s", "1h30min"
 Parsed<bool> parse_flag(std::string_view text);
+Parsed<Digest> parse_digest(std::string_view text);
 Parsed<RateParts> split_rate(std::string_view text);
 
+// Empty if it can be the name of a tenant, a key or the like.
+std::optional<std::string> fault_in_name(std::string_view name);
 // Whether it has nothing but ASCII letters, digits and `punctuation`.
 bool made_of(std::string_view text, std::string_view punctuation);
 // In lower case, with no spaces around it.
