@@ -317,5 +317,6 @@ std::string text_of(const Part& part) {
 std::string describe_policy(const Policy& policy) { return description::text_of(policy) + '\n'; }
 std::string describe_tenant(const Tenant& tenant) { return description::text_of(tenant); }
 std::string describe_key(const Key& key) { return description::text_of(key); }
+std::string describe_limits(const LimitSet* set) { return description::text_of(set); }
 
 }  // namespace tokenweir

@@ -13,5 +13,6 @@ std::string describe_policy(const Policy& policy);
 // As they stand in that.
 std::string describe_tenant(const Tenant& tenant);
 std::string describe_key(const Key& key);
+std::string describe_limits(const LimitSet* set);
 
 }  // namespace tokenweir

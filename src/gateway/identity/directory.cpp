@@ -1,21 +1,144 @@
 #include "gateway/identity/directory.hpp"
 
+#include <algorithm>
+
+#include <spdlog/spdlog.h>
+
 #include "gateway/context.hpp"
-#include "gateway/identity/identity.hpp"
+#include "gateway/identity/signed_callers.hpp"
 #include "gateway/snapshot.hpp"
+#include "store/store.hpp"
 
 namespace tokenweir {
+namespace {
 
-// UNBUILT
-Directory::Directory(Context&, const std::shared_ptr<const Snapshot>&) {}
-Directory::~Directory() = default;
-void Directory::reload(const std::shared_ptr<const Snapshot>&) {}
-std::variant<std::shared_ptr<const Key>, Refusal> Directory::identify(const Snapshot& snapshot,
-                                                                      const net::Headers& headers, Time now) {
-  auto found = tokenweir::identify(snapshot.policy(), headers, now);
-  if (auto* refusal = std::get_if<Refusal>(&found)) return std::move(*refusal);
-  return std::shared_ptr<const Key>{std::shared_ptr<void>{}, std::get<const Key*>(found)};
+constexpr Duration expiry_tick = 200ms;
+
+void log_problems(const identity::Named<std::string>& problems) {
+  if (problems.empty()) return;
+  spdlog::error(
+      "the requests of {} tenant(s) are refused; `tokenweir tenants list` shows them. The first is \"{}\": "
+      "{}",
+      problems.size(), problems.begin()->first, problems.begin()->second);
 }
-std::optional<Refusal> Directory::check_user(const Key&, std::string_view, Time) { return {}; }
+
+}  // namespace
+
+// The journal's follower shares it, and may outlast a gateway that fails to start.
+struct Directory::Changes {
+  std::mutex mutex;
+  identity::Overlay overlay;
+};
+
+struct Directory::State {
+  State(Context& chores, const std::shared_ptr<const Snapshot>& snapshot)
+      : verifier{chores, snapshot}, timer{chores.loop, [this] { expire(); }} {}
+
+  void adopt(const std::shared_ptr<const Snapshot>& snapshot) {
+    const std::shared_ptr<const Policy> next{snapshot, &snapshot->policy()};
+    const std::lock_guard lock{changes->mutex};
+    changes->overlay.adopt(next, utc_now());
+    log_problems(changes->overlay.problems());
+    signed_callers.adopt(next);
+    const std::lock_guard policy_lock{policy_mutex};
+    policy = next;
+  }
+
+  void expire() {
+    if (const std::unique_lock lock{changes->mutex, std::try_to_lock}) changes->overlay.expire(utc_now());
+    timer.set_in(expiry_tick);
+  }
+
+  std::optional<Identified> recognise(const Policy& in_force, std::string_view secret, Time now) {
+    auto found = identity::find_key(in_force, tables, secret, now);
+    if (found || !in_force.jwt || std::ranges::count(secret, '.') != 2) return found;
+    auto verdict = verifier.verify(secret, now);
+    if (auto* refusal = std::get_if<Refusal>(&verdict)) return std::move(*refusal);
+    return signed_callers.key_for(std::move(std::get<JwtIdentity>(verdict)));
+  }
+
+  std::shared_ptr<const Policy> current_policy() {
+    const std::lock_guard lock{policy_mutex};
+    return policy;
+  }
+
+  std::shared_ptr<Changes> changes = std::make_shared<Changes>();
+  const identity::Tables& tables = changes->overlay.tables();
+  identity::SignedCallers signed_callers{tables};
+  JwtVerifier verifier;
+  net::Timer timer;
+  std::mutex policy_mutex;
+  std::shared_ptr<const Policy> policy;
+};
+
+Directory::Directory(Context& chores, const std::shared_ptr<const Snapshot>& snapshot)
+    : state_{std::make_unique<State>(chores, snapshot)} {
+  chores.shared.store.journal().follow({""}, [changes = state_->changes](const JournalEntry& entry) {
+    const std::lock_guard lock{changes->mutex};
+    changes->overlay.apply(entry, utc_now());
+  });
+  state_->adopt(snapshot);
+  state_->timer.set_in(expiry_tick);
+}
+
+Directory::~Directory() = default;
+
+void Directory::reload(const std::shared_ptr<const Snapshot>& snapshot) {
+  state_->verifier.reload(snapshot);
+  state_->adopt(snapshot);
+}
+
+Identified Directory::identify(const Snapshot& snapshot, const net::Headers& headers, Time now) {
+  const auto bearer = bearer_token(headers);
+  auto found = bearer ? state_->recognise(snapshot.policy(), *bearer, now) : std::nullopt;
+  // Where a client sends both, one that is valid will do.
+  if (!found || found->index() != 0) {
+    const auto named = headers.count("x-api-key") == 1 ? headers.find("x-api-key") : std::nullopt;
+    auto other = named && named != bearer ? state_->recognise(snapshot.policy(), *named, now) : std::nullopt;
+    if (other && (!found || other->index() == 0)) found = std::move(other);
+    if (!found) {
+      return Refusal{.code = ErrorCode::invalid_api_key,
+                     .message = bearer || named ? "The API key is not valid."
+                                                : R"(No API key was given. Send it once, as )"
+                                                  R"("Authorization: Bearer KEY" or "x-api-key: KEY".)"};
+    }
+  }
+  if (const auto* key = std::get_if<std::shared_ptr<const Key>>(&*found)) {
+    if (auto refusal = identity::check_blocks(state_->tables, **key, now)) return std::move(*refusal);
+  }
+  return std::move(*found);
+}
+
+std::optional<Refusal> Directory::check_user(const Key& key, std::string_view user, Time now) {
+  return identity::check_user(state_->tables, key, user, now);
+}
+
+std::shared_ptr<const Tenant> Directory::find_tenant(std::string_view name) {
+  if (const auto standing = state_->tables.standings.find(name)) {
+    const auto& added = (*standing)->added;
+    return added ? std::shared_ptr<const Tenant>{added, &added->tenant()} : nullptr;
+  }
+  const auto policy = state_->current_policy();
+  if (const Tenant* tenant = policy->find_tenant(name)) return {policy, tenant};
+  return state_->signed_callers.recent_tenant(name);
+}
+
+std::vector<std::shared_ptr<const Tenant>> Directory::tenants() {
+  const View all = view();
+  const auto policy = state_->current_policy();
+  const identity::Roster& roster = all.overlay.roster();
+  std::vector<std::shared_ptr<const Tenant>> tenants;
+  for (const Tenant& tenant : policy->tenants) {
+    if (roster.find(tenant.name) == nullptr) tenants.emplace_back(policy, &tenant);
+  }
+  for (const auto& [name, record] : roster.tenants) {
+    if (auto tenant = find_tenant(name)) tenants.push_back(std::move(tenant));
+  }
+  return tenants;
+}
+
+Directory::View Directory::view() {
+  return {std::unique_lock{state_->changes->mutex}, state_->changes->overlay};
+}
 
 }  // namespace tokenweir

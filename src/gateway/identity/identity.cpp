@@ -3,6 +3,7 @@
 #include <absl/strings/ascii.h>
 
 #include "core/text.hpp"
+#include "gateway/identity/overlay.hpp"
 
 namespace tokenweir {
 namespace {
@@ -11,6 +12,12 @@ constexpr std::size_t longest_user = 256;
 
 Refusal unauthorized(std::string message) {
   return {.code = ErrorCode::invalid_api_key, .message = std::move(message)};
+}
+
+// The operator's reason is not the caller's to read.
+Refusal blocked(std::string_view what) {
+  return {.code = ErrorCode::blocked,
+          .message = "This " + std::string{what} + " is blocked. Ask the gateway's operator."};
 }
 
 }  // namespace
@@ -23,21 +30,49 @@ std::optional<std::string_view> bearer_token(const net::Headers& headers) {
   return net::trim_spaces(value.substr(scheme.size()));
 }
 
-std::variant<const Key*, Refusal> identify(const Policy& policy, const net::Headers& headers, Time now) {
-  const auto bearer = bearer_token(headers);
-  const auto named = headers.count("x-api-key") == 1 ? headers.find("x-api-key") : std::nullopt;
-  if (!bearer && !named) {
-    return unauthorized(
-        R"(No API key was given. Send it once, as "Authorization: Bearer KEY" or "x-api-key: KEY".)");
+namespace identity {
+
+Refusal misconfigured() {
+  return {.code = ErrorCode::blocked,
+          .message = "This caller's settings no longer fit the gateway's configuration. Ask its operator."};
+}
+
+std::optional<Identified> find_key(const Policy& policy, const Tables& tables, std::string_view secret,
+                                   Time now) {
+  const Digest digest = sha256(secret);
+  if (tables.retired.find(bytes_of(digest)).value_or(never) <= now)
+    return unauthorized("The API key was revoked or replaced.");
+  std::shared_ptr<const Key> key;
+  if (auto issued = tables.issued.find(bytes_of(digest))) {
+    key = std::move(*issued);
+  } else if (const Key* written = policy.find_key(digest); written == nullptr) {
+    return std::nullopt;
+  } else if (const auto standing = tables.standings.find(written->tenant->name)) {
+    const auto& added = (*standing)->added;
+    if (added) key = {added, added->file_key(written->name)};
+    // A reload has just taken it away, and has not yet reached this thread.
+    if (added && !key) return std::nullopt;
+  } else {
+    key = {std::shared_ptr<void>{}, written};
   }
-  const Key* key = bearer ? policy.find_key(sha256(*bearer)) : nullptr;
-  if (key == nullptr && named) key = policy.find_key(sha256(*named));
-  if (key == nullptr) return unauthorized("The API key is not valid.");
-  if (key->expires && now >= *key->expires) {
+  if (!key) return misconfigured();
+  if (key->expires && now >= *key->expires)
     return unauthorized("The API key expired at " + time_text(*key->expires) + ".");
-  }
   return key;
 }
+
+std::optional<Refusal> check_blocks(const Tables& tables, const Key& key, Time now) {
+  if (tables.is_blocked(key.tenant->name, Blocked::tenant, "", now)) return blocked("tenant");
+  if (tables.is_blocked(key.tenant->name, Blocked::key, key.name, now)) return blocked("API key");
+  return check_user(tables, key, key.user, now);
+}
+
+std::optional<Refusal> check_user(const Tables& tables, const Key& key, std::string_view user, Time now) {
+  if (user.empty() || !tables.is_blocked(key.tenant->name, Blocked::user, user, now)) return std::nullopt;
+  return blocked("user");
+}
+
+}  // namespace identity
 
 std::string user_before_body(const Key& key, const net::Headers& headers) {
   if (!key.user.empty() || key.tenant->user_header.empty()) return key.user;

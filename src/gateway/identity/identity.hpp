@@ -1,6 +1,7 @@
 // The identity step: who a request is from, by its headers alone. Pure.
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,8 +15,22 @@ namespace tokenweir {
 // What follows "Bearer " in the Authorization header, if there is exactly one.
 std::optional<std::string_view> bearer_token(const net::Headers& headers);
 
-// The key may be a bearer token or in x-api-key. Where a client sends both, one that is valid will do.
-std::variant<const Key*, Refusal> identify(const Policy& policy, const net::Headers& headers, Time now);
+using Identified = std::variant<std::shared_ptr<const Key>, Refusal>;
+
+namespace identity {
+
+struct Tables;
+
+// The key that has this secret, as it stands at `now`; it may view the policy. Empty if none ever had it.
+std::optional<Identified> find_key(const Policy& policy, const Tables& tables, std::string_view secret,
+                                   Time now);
+// Whether its tenant, itself or its own user is blocked.
+std::optional<Refusal> check_blocks(const Tables& tables, const Key& key, Time now);
+std::optional<Refusal> check_user(const Tables& tables, const Key& key, std::string_view user, Time now);
+// For a caller whose settings no longer fit the file.
+Refusal misconfigured();
+
+}  // namespace identity
 
 // The key's user, else the one in its tenant's `user_header`; empty if neither names one.
 std::string user_before_body(const Key& key, const net::Headers& headers);

@@ -1,0 +1,232 @@
+// Blocks, and temporary increases of limits.
+#include <fmt/core.h>
+
+#include "admin/manage/support.hpp"
+#include "gateway/context.hpp"
+#include "gateway/identity/json_settings.hpp"
+#include "gateway/identity/signed_callers.hpp"
+#include "gateway/telemetry/alerts.hpp"
+
+namespace tokenweir::manage {
+namespace {
+
+using identity::Order;
+using Rows = std::vector<std::pair<std::string, const Order*>>;
+
+std::string describe(const Order& order) {
+  Object object = object_in(order.details);
+  object.take("version");
+  return object.set_text("tenant", order.tenant)
+      .set_text("actor", order.actor)
+      .set_text("created_at", time_text(order.created))
+      .source();
+}
+
+std::string describe(const Rows& rows) {
+  std::vector<std::string> items;
+  items.reserve(rows.size());
+  for (const auto& [name, order] : rows) items.push_back(describe(*order));
+  return json::array_of(items);
+}
+
+// Those in force: of one tenant or, if it is empty, of all.
+Rows blocks_in(const Overlay& overlay, std::string_view tenant) {
+  const Time now = utc_now();
+  Rows rows;
+  for (const auto& [subject, block] : overlay.roster().blocks) {
+    if (block.expires > now && (tenant.empty() || block.tenant == tenant)) rows.emplace_back(subject, &block);
+  }
+  std::ranges::sort(rows);
+  return rows;
+}
+
+Rows increases_in(const Overlay& overlay, std::string_view tenant) {
+  const Time now = utc_now();
+  Rows rows;
+  const auto add = [&](const TenantRecord& record) {
+    for (const auto& [id, increase] : record.increases) {
+      // One that never ends is a top-up.
+      if (increase.expires > now && increase.expires != never) rows.emplace_back(id, &increase);
+    }
+  };
+  if (tenant.empty()) {
+    for (const auto& [name, record] : overlay.roster().tenants) add(record);
+  } else if (const TenantRecord* record = overlay.roster().find(tenant)) {
+    add(*record);
+  }
+  return rows;
+}
+
+std::string list(AdminRequest& request, std::string_view plural,
+                 Rows (*find)(const Overlay&, std::string_view)) {
+  const Query query{request, {"tenant"}};
+  const auto view = view_of(request);
+  Rows rows = find(view.overlay, query["tenant"]);
+  Object page = query.cut(rows);
+  return page.set(plural, describe(rows)).source();
+}
+
+// Copies those of `fields` that say whose it is, of which there may be one.
+Object owner_in(const Object& body, Names fields) {
+  Object details;
+  std::string_view named;
+  for (const std::string_view field : fields) {
+    details.set_text(field, optional_text(body, field));
+    if (!details.has(field)) continue;
+    if (!named.empty()) refuse_field(field, fmt::format("can't be given with `{}`", named));
+    named = field;
+  }
+  return details;
+}
+
+// A slip in a name must not pass for a block. Only users, and the tenants that tokens name, can't be checked.
+void check_blockable(const Overlay& overlay, const std::string& tenant, const std::string& key) {
+  const bool takes_tokens = overlay.policy().jwt != nullptr;
+  if (!takes_tokens) require_tenant(overlay, tenant);
+  if (key.empty() || (takes_tokens && key == identity::SignedCallers::key_name)) return;
+  const Tenant* written = overlay.policy().find_tenant(tenant);
+  const TenantRecord* record = overlay.roster().find(tenant);
+  if (written != nullptr && std::ranges::count(written->keys, key, &Key::name) > 0) return;
+  if (record == nullptr || !record->keys.contains(key))
+    refuse(ErrorCode::not_found,
+           "This tenant has no key of that name. Give the key's name, not its id or secret.");
+}
+
+void announce(AdminRequest& request, const std::string& tenant, const Object& details,
+              const std::string& block) {
+  std::string what;
+  for (const char* part : {"key", "user"}) {
+    if (details.has(part)) what = fmt::format("the {} {} of ", part, details.text(part));
+  }
+  request.services.alerts->announce(
+      {"block.created", tenant,
+       fmt::format("{} blocked {}the tenant {}: {}", request.actor, what, tenant, details.text("reason")),
+       block});
+}
+
+std::string create_block(AdminRequest& request) {
+  const Object body = object_in(request.body);
+  allow_only(body, {"tenant", "key", "user", "reason", "duration", "expires"});
+  const std::string tenant = required_text(body, "tenant");
+  Object details = owner_in(body, {"key", "user"});
+  const std::string subject = identity::subject_of(tenant, details);
+  details.set_text("id", identity::block_id(subject))
+      .set_text("reason", reason_in(body))
+      .set_text("expires", expiry_in(body));
+  commit(request, [&](const Overlay& overlay) {
+    check_blockable(overlay, tenant, details.text("key"));
+    return Change{"block.create", tenant, details};
+  });
+  const std::string block = [&] {
+    const auto view = view_of(request);
+    const auto found = view.overlay.roster().blocks.find(subject);
+    if (found == view.overlay.roster().blocks.end())
+      refuse(ErrorCode::conflict, "Somebody has just lifted this block.");
+    return describe(found->second);
+  }();
+  announce(request, tenant, details, block);
+  return block;
+}
+
+std::string end(AdminRequest& request, std::string_view what, std::string_view action,
+                Rows (*find)(const Overlay&, std::string_view)) {
+  std::string answer;
+  commit(request, [&](const Overlay& overlay) {
+    for (const auto& [name, order] : find(overlay, "")) {
+      Object details = object_in(order->details);
+      if (details.text("id") != request.path_values[0]) continue;
+      answer = describe(*order);
+      return Change{std::string{action}, order->tenant, std::move(details)};
+    }
+    refuse(ErrorCode::not_found, fmt::format("No such {} is in force.", what));
+  });
+  return answer;
+}
+
+std::string create_increase(AdminRequest& request) {
+  constexpr std::size_t id_size = 28;
+  const Object body = object_in(request.body);
+  allow_only(body, {"tenant", "project", "key", "user", "model", "add", "duration", "expires", "requested_by",
+                    "approved_by", "reason"});
+  const std::string tenant = required_text(body, "tenant");
+  const std::string id = new_secret("inc_").substr(0, id_size);
+  Object details = owner_in(body, {"project", "key", "user", "model"});
+  details.set_text("id", id)
+      .set("add", settings_text(object_in(body["add"].source, "`add`")))
+      .set_text("requested_by", required_text(body, "requested_by"))
+      .set_text("approved_by", required_text(body, "approved_by"))
+      .set_text("reason", reason_in(body))
+      .set_text("expires", expiry_in(body));
+  if (!details.has("expires")) refuse_field("duration", "or `expires` is required");
+  if (details.has("user")) check_name("user", details.text("user"));
+  commit(request, [&](const Overlay& overlay) {
+    check_raise(overlay, tenant, details);
+    return Change{"increase.create", tenant, details};
+  });
+  const auto view = view_of(request);
+  const TenantRecord* record = view.overlay.roster().find(tenant);
+  if (record == nullptr || !record->increases.contains(id))
+    refuse(ErrorCode::conflict, "Somebody has just ended this increase.");
+  return describe(record->increases.at(id));
+}
+
+std::vector<Limit> limits_of(const Overlay& overlay, const Standing& standing, const config::Raise& owner) {
+  const Tenant& tenant = standing.added->tenant();
+  const auto key = owner.scope == Scope::key ? key_named(overlay, standing, owner.name) : nullptr;
+  std::vector<const LimitSet*> sets = tenant.by_model;
+  sets.push_back(tenant.limits);
+  for (const auto& [name, set] : standing.added->projects()) sets.push_back(set);
+  if (key) sets.push_back(key->limits);
+  if (owner.scope == Scope::user) {
+    const auto named = tenant.users.find(owner.name);
+    const LimitSet* set = named == tenant.users.end() ? tenant.per_user : named->second;
+    return set == nullptr ? std::vector<Limit>{} : set->limits;
+  }
+  for (const LimitSet* set : sets) {
+    if (set != nullptr && set->scope == owner.scope && set->name == owner.name && set->model == owner.model)
+      return set->limits;
+  }
+  return {};
+}
+
+}  // namespace
+
+std::string blocks_of(const Overlay& overlay, std::string_view tenant) {
+  return describe(blocks_in(overlay, tenant));
+}
+std::string increases_of(const Overlay& overlay, std::string_view tenant) {
+  return describe(increases_in(overlay, tenant));
+}
+
+void check_raise(const Overlay& overlay, std::string_view tenant, const Object& details) {
+  const std::vector<Limit> extras = accepted(identity::parse_limits(details["add"].source, "add"));
+  if (extras.empty()) refuse_field("add", R"(must give an amount, as in {"spend": "$20/day"})");
+  const config::Raise owner = identity::owner_of(tenant, details);
+  const std::vector<Limit> limits = limits_of(overlay, *sound_tenant(overlay, tenant), owner);
+  for (const Limit& extra : extras) {
+    if (extra.shadow) refuse_field("add", "takes no mode");
+    const auto is_raised = [&](const Limit& limit) {
+      return limit.meter == extra.meter && limit.period == extra.period;
+    };
+    if (std::ranges::any_of(limits, is_raised)) continue;
+    refuse(ErrorCode::invalid_request,
+           fmt::format("The {} {} has no {}{}{} limit to raise{}.", name_of(owner.scope),
+                       in_quotes(owner.name), name_of(extra.meter), extra.period == Period::none ? "" : "/",
+                       name_of(extra.period), owner.model.empty() ? "" : " under that name in by_model"));
+  }
+}
+
+void add_order_routes(AdminRoutes& routes) {
+  add_route(routes, "GET", "/blocks",
+            [](AdminRequest& request) { return list(request, "blocks", blocks_in); });
+  add_route(routes, "POST", "/blocks", create_block);
+  add_route(routes, "DELETE", "/blocks/{id}",
+            [](AdminRequest& request) { return end(request, "block", "block.delete", blocks_in); });
+  add_route(routes, "GET", "/increases",
+            [](AdminRequest& request) { return list(request, "increases", increases_in); });
+  add_route(routes, "POST", "/increases", create_increase);
+  add_route(routes, "DELETE", "/increases/{id}",
+            [](AdminRequest& request) { return end(request, "increase", "increase.end", increases_in); });
+}
+
+}  // namespace tokenweir::manage

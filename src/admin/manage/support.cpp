@@ -1,0 +1,220 @@
+#include "admin/manage/support.hpp"
+
+#include <fmt/core.h>
+
+#include "admin/usage_json.hpp"
+#include "core/text.hpp"
+#include "gateway/context.hpp"
+#include "store/store.hpp"
+
+namespace tokenweir::manage {
+namespace {
+
+struct Refused : std::exception {
+  explicit Refused(Refusal why) : refusal{std::make_shared<Refusal>(std::move(why))} {}
+  std::shared_ptr<const Refusal> refusal;
+};
+
+// A decision that changes nothing must not rest on a view that another replica has overtaken.
+bool catch_up(Journal& journal, std::int64_t seen) {
+  if (journal.read(seen, 1).empty()) return false;
+  // This can't succeed, and a failure brings the followers up to date.
+  journal.append({.action = "none", .details = "{}"}, seen);
+  return true;
+}
+
+}  // namespace
+
+void refuse(ErrorCode code, std::string message) {
+  throw Refused{{.code = code, .message = std::move(message)}};
+}
+
+void refuse_field(std::string_view field, std::string_view cause) {
+  throw Refused{{.message = fmt::format("`{}` {}.", printable(field), cause), .param = printable(field)}};
+}
+
+void add_route(AdminRoutes& routes, std::string method, std::string_view path, Handler handler) {
+  const bool takes_query = method == "GET" && path.find('}') + 1 != path.size();
+  routes.push_back(
+      {std::move(method), fmt::format("/admin/v1{}", path), [=](AdminRequest& request) -> AdminAnswer {
+         try {
+           if (!takes_query && !request.query.empty())
+             refuse_field(request.query.front().first, "is not a parameter of this route");
+           return AdminReply{handler(request)};
+         } catch (const Refused& refused) {
+           return *refused.refusal;
+         }
+       }});
+}
+
+std::string in_quotes(std::string_view text) { return '"' + printable(text) + '"'; }
+
+Object object_in(std::string_view source, std::string_view what) {
+  auto object = source.empty() ? Object{} : Object::parse(source);
+  if (!object)
+    refuse(ErrorCode::invalid_request,
+           fmt::format("{} must be a JSON object that names nothing twice.", what));
+  return std::move(*object);
+}
+
+void allow_only(const Object& body, Names fields) {
+  for (const auto& [name, item] : body) {
+    if (std::ranges::count(fields, name) > 0) continue;
+    std::string known;
+    for (const std::string_view field : fields) known.append(known.empty() ? "" : ", ").append(field);
+    refuse_field(name, "is not known here; choose from " + known);
+  }
+}
+
+std::string optional_text(const Object& body, std::string_view field, std::size_t max_bytes) {
+  const std::string& text = body.text(field);
+  if (body.has(field) && (text.empty() || text.size() > max_bytes || printable(text, max_bytes) != text))
+    refuse_field(field,
+                 fmt::format("must be a string of 1 to {} bytes, with no control characters", max_bytes));
+  return text;
+}
+
+std::string required_text(const Object& body, std::string_view field, std::size_t max_bytes) {
+  if (!body.has(field)) refuse_field(field, "is required");
+  return optional_text(body, field, max_bytes);
+}
+
+std::string reason_in(const Object& body) {
+  constexpr std::size_t longest_reason = 500;
+  return required_text(body, "reason", longest_reason);
+}
+
+std::optional<Duration> duration_in(const Object& body, std::string_view field) {
+  if (!body.has(field)) return std::nullopt;
+  const auto duration = config::parse_duration(optional_text(body, field));
+  if (!duration.value) refuse_field(field, duration.fault.cause);
+  return duration.value;
+}
+
+std::optional<Time> time_in(const Object& body, std::string_view field) {
+  if (!body.has(field)) return std::nullopt;
+  const auto time = parse_time(body.text(field));
+  if (!time) refuse_field(field, "must be a date such as 2027-06-30, or a time such as 2027-06-30T18:00:00Z");
+  return time;
+}
+
+std::string expiry_in(const Object& body) {
+  const Time now = utc_now();
+  const auto duration = duration_in(body, "duration");
+  const auto time = time_in(body, "expires");
+  if (duration && time) refuse_field("duration", "can't be given with `expires`");
+  if (!duration && !time) return {};
+  const Time end = duration ? now + *duration : *time;
+  if (end <= now) refuse_field(duration ? "duration" : "expires", "must end in the future");
+  return time_text(end);
+}
+
+void check_name(std::string_view what, std::string_view name) {
+  if (const auto fault = config::fault_in_name(name)) refuse_field(what, "is not valid: " + *fault);
+}
+
+std::string settings_text(const Object& settings) {
+  std::string text = settings.source();
+  if (size_in_bytes(text) > kibibytes(64))
+    refuse(ErrorCode::request_too_large, "The settings of one tenant, project, user or key may take 64 KiB.");
+  return text;
+}
+
+Query::Query(const AdminRequest& request, Names filters) {
+  constexpr std::size_t largest_page = 1000;
+  for (const auto& [name, value] : request.query) {
+    if (name != "limit" && name != "after" && std::ranges::count(filters, name) == 0)
+      refuse_field(name, "is not a parameter of this route");
+    if (!values_.emplace(name, value).second) refuse_field(name, "is given twice");
+  }
+  if (values_.contains("limit")) limit_ = parse_digits<std::size_t>((*this)["limit"]).value_or(0);
+  if (limit_ == 0 || limit_ > largest_page) refuse_field("limit", "must be from 1 to 1000");
+}
+
+std::string_view Query::operator[](std::string_view name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? std::string_view{} : found->second;
+}
+
+Directory::View view_of(AdminRequest& request) { return request.services.directory->view(); }
+
+bool commit(AdminRequest& request, const std::function<std::optional<Change>(const Overlay&)>& plan) {
+  constexpr int most_tries = 50;
+  Journal& journal = request.store.journal();
+  for (int tries = 0; tries < most_tries; ++tries) {
+    const std::int64_t seen = journal.last();
+    std::optional<Change> change;
+    try {
+      change = plan(view_of(request).overlay);
+    } catch (const Refused&) {
+      if (catch_up(journal, seen)) continue;
+      throw;
+    }
+    if (!change) {
+      if (catch_up(journal, seen)) continue;
+      return false;
+    }
+    change->details.set("version", std::string{identity::entry_version});
+    if (journal.append({.actor = request.actor,
+                        .action = change->action,
+                        .tenant = change->tenant,
+                        .details = change->details.source()},
+                       seen))
+      return true;
+  }
+  throw std::runtime_error("Other changes kept coming first. Try again.");
+}
+
+void require_tenant(const Overlay& overlay, std::string_view tenant) {
+  if (!overlay.knows(tenant))
+    refuse(ErrorCode::not_found, fmt::format("There is no tenant {}.", in_quotes(tenant)));
+}
+
+std::shared_ptr<const Standing> sound_tenant(const Overlay& overlay, std::string_view tenant) {
+  require_tenant(overlay, tenant);
+  auto standing = overlay.standing_of(tenant, utc_now());
+  if (!standing->added)
+    refuse(ErrorCode::conflict,
+           fmt::format("The tenant {} must be mended first: {}", in_quotes(tenant), standing->problem));
+  return standing;
+}
+
+TenantRecord record_of(const Overlay& overlay, std::string_view tenant) {
+  const TenantRecord* record = overlay.roster().find(tenant);
+  return record == nullptr ? TenantRecord{} : *record;
+}
+
+Standing try_record(const Overlay& overlay, std::string_view tenant, const TenantRecord& record) {
+  Standing after = overlay.resolve(tenant, record, config::Scrutiny::new_change, utc_now());
+  if (!after.added)
+    refuse(ErrorCode::invalid_request, fmt::format("Tenant {}: {}", in_quotes(tenant), after.problem));
+  const auto before = overlay.tables().standings.find(tenant);
+  for (const auto& [name, key] : record.keys) {
+    if (key.is_revoked || !before) continue;
+    const auto resolved = identity::key_of(after, name, key);
+    if (!resolved.value && identity::key_of(**before, name, key).value)
+      refuse(ErrorCode::conflict,
+             fmt::format("This would stop the key {}: {}", in_quotes(name), resolved.fault.cause));
+  }
+  return after;
+}
+
+std::shared_ptr<const Key> key_named(const Overlay& overlay, const Standing& standing,
+                                     const std::string& name) {
+  if (const Key* key = standing.added->file_key(name)) return {standing.added, key};
+  const TenantRecord* record = overlay.roster().find(standing.added->tenant().name);
+  if (record == nullptr) return nullptr;
+  const auto key = record->keys.find(name);
+  if (key == record->keys.end() || key->second.is_revoked) return nullptr;
+  return identity::key_of(standing, name, key->second).value.value_or(nullptr);
+}
+
+std::string counters_of(AdminRequest& request, const Claims& claims) {
+  using Views = std::optional<std::vector<CounterView>>;
+  const auto views =
+      wait_for<Views>([&](Later<Views> later) { request.services.ledger.peek(claims, std::move(later)); });
+  if (!views) throw std::runtime_error("The store can't be read.");
+  return object_in(counters_json(*views))["counters"].source;
+}
+
+}  // namespace tokenweir::manage

@@ -1,0 +1,127 @@
+// What the routes that manage tenants share: reading a request, paging, and changing the journal.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <initializer_list>
+#include <stdexcept>
+
+#include "admin/routes.hpp"
+#include "gateway/identity/directory.hpp"
+#include "gateway/identity/overlay.hpp"
+
+namespace tokenweir::manage {
+
+using identity::Overlay;
+using identity::Standing;
+using identity::TenantRecord;
+using json::Object;
+using Names = std::initializer_list<std::string_view>;
+
+// A handler gives the JSON of a 200 answer, or ends in one of these.
+using Handler = std::string (*)(AdminRequest&);
+[[noreturn]] void refuse(ErrorCode code, std::string message);
+[[noreturn]] void refuse_field(std::string_view field, std::string_view cause);
+void add_route(AdminRoutes& routes, std::string method, std::string_view path, Handler handler);
+
+void add_tenant_routes(AdminRoutes& routes);
+void add_import_routes(AdminRoutes& routes);
+void add_key_routes(AdminRoutes& routes);
+void add_order_routes(AdminRoutes& routes);
+void add_adjustment_routes(AdminRoutes& routes);
+
+// Each of these refuses what it can't read. No body at all is an empty object.
+Object object_in(std::string_view source, std::string_view what = "The body");
+void allow_only(const Object& body, Names fields);
+// Empty if it is left out.
+std::string optional_text(const Object& body, std::string_view field, std::size_t max_bytes = 256);
+std::string required_text(const Object& body, std::string_view field, std::size_t max_bytes = 256);
+std::string reason_in(const Object& body);
+std::optional<Duration> duration_in(const Object& body, std::string_view field);
+std::optional<Time> time_in(const Object& body, std::string_view field);
+// By `expires` or `duration`; as text, and empty if there is neither.
+std::string expiry_in(const Object& body);
+void check_name(std::string_view what, std::string_view name);
+// Its source, which is bounded.
+std::string settings_text(const Object& settings);
+// A string as a message can show it, in quotes.
+std::string in_quotes(std::string_view text);
+
+template <class Value>
+Value accepted(config::Parsed<Value> parsed) {
+  if (!parsed.value) refuse(ErrorCode::invalid_request, std::move(parsed.fault.cause));
+  return std::move(*parsed.value);
+}
+
+// The query of a list: `limit`, `after` and the filters.
+class Query {
+ public:
+  Query(const AdminRequest& request, Names filters);
+
+  // Empty if it is not given.
+  std::string_view operator[](std::string_view name) const;
+  bool admits(std::string_view filter, std::string_view value) const {
+    return (*this)[filter].empty() || (*this)[filter] == value;
+  }
+  std::size_t limit() const { return limit_; }
+
+  // Cuts `rows` down to the page, in the order of their first members, and gives `total` and `next`.
+  template <class Row>
+  Object cut(std::vector<std::pair<std::string, Row>>& rows) const {
+    Object page;
+    page.set("total", std::to_string(rows.size()));
+    std::erase_if(rows, [after = (*this)["after"]](const auto& row) { return row.first <= after; });
+    const auto end = rows.begin() + static_cast<std::ptrdiff_t>(std::min(limit_, rows.size()));
+    std::partial_sort(rows.begin(), end, rows.end(),
+                      [](const auto& one, const auto& other) { return one.first < other.first; });
+    page.set_text("next", end == rows.end() ? "" : std::prev(end)->first);
+    rows.erase(end, rows.end());
+    return page;
+  }
+
+ private:
+  identity::Named<std::string> values_;
+  std::size_t limit_ = 100;
+};
+
+Directory::View view_of(AdminRequest& request);
+
+struct Change {
+  std::string action;
+  std::string tenant;
+  Object details;
+};
+
+// Appends the change that `plan` makes of things as they are, with no other change in between on any replica.
+// `plan` may be called again, and gives nothing if there is nothing to do. True if something was appended.
+bool commit(AdminRequest& request, const std::function<std::optional<Change>(const Overlay&)>& plan);
+
+// These refuse a tenant that is not known; the second, also one that has a problem.
+void require_tenant(const Overlay& overlay, std::string_view tenant);
+std::shared_ptr<const Standing> sound_tenant(const Overlay& overlay, std::string_view tenant);
+// A copy, to try a change on.
+TenantRecord record_of(const Overlay& overlay, std::string_view tenant);
+// Refuses a record that is wrong, or that would stop a key that works.
+Standing try_record(const Overlay& overlay, std::string_view tenant, const TenantRecord& record);
+// The file's or the admin API's, unless it is revoked; null if there is none that works.
+std::shared_ptr<const Key> key_named(const Overlay& overlay, const Standing& standing,
+                                     const std::string& name);
+
+// A JSON array of how the limits stand. It blocks.
+std::string counters_of(AdminRequest& request, const Claims& claims);
+// JSON arrays of those in force.
+std::string blocks_of(const Overlay& overlay, std::string_view tenant);
+std::string increases_of(const Overlay& overlay, std::string_view tenant);
+// Refuses to raise a limit that does not exist. `details` names its owner, and what to `add`.
+void check_raise(const Overlay& overlay, std::string_view tenant, const Object& details);
+
+// A key's part of a journal entry, and its secret unless the caller gave the digest or the key was there.
+struct NewKey {
+  Object details;
+  std::string secret;
+};
+// Takes `name` and `sha256` from `settings`. If the admin API has a key of that name, these are its new
+// settings.
+NewKey plan_key(const Overlay& overlay, std::string_view tenant, Object settings);
+
+}  // namespace tokenweir::manage

@@ -1,0 +1,269 @@
+// Tenants, and their projects and users.
+#include <absl/strings/ascii.h>
+#include <fmt/core.h>
+
+#include "admin/manage/support.hpp"
+#include "config/describe.hpp"
+#include "gateway/context.hpp"
+
+namespace tokenweir::manage {
+namespace {
+
+// How many of a tenant's projects, and of its named users, its page has counters for.
+constexpr std::size_t most_counted = 100;
+
+enum class Write { replace, merge };
+
+struct Part {
+  std::string_view name;
+  std::string_view plural;
+  identity::Named<std::string> TenantRecord::* records;
+};
+constexpr Part projects{"project", "projects", &TenantRecord::projects};
+constexpr Part users{"user", "users", &TenantRecord::users};
+
+const char* source_of(bool is_in_file, bool is_in_api) {
+  if (!is_in_file) return "api";
+  return is_in_api ? "file+api" : "file";
+}
+
+// Null if it has a problem. It lasts as long as the view.
+const Tenant* tenant_in(const Overlay& overlay, std::string_view name) {
+  const auto standing = overlay.tables().standings.find(name);
+  if (!standing) return overlay.policy().find_tenant(name);
+  return (*standing)->added ? &(*standing)->added->tenant() : nullptr;
+}
+
+Object summary(const Overlay& overlay, const std::string& name, const Tenant* tenant) {
+  const Tenant* written = overlay.policy().find_tenant(name);
+  const TenantRecord* record = overlay.roster().find(name);
+  std::int64_t keys = written == nullptr ? 0 : std::ssize(written->keys);
+  if (record != nullptr)
+    keys += std::ranges::count_if(record->keys, [](const auto& key) { return !key.second.is_revoked; });
+  const bool is_changed =
+      record != nullptr && (record->settings || !record->projects.empty() || !record->users.empty());
+  const auto problem = overlay.problems().find(name);
+  Object object;
+  object.set_text("name", name)
+      .set_text("source", overlay.knows(name) ? source_of(written != nullptr, is_changed) : "jwt")
+      .set_text("tier", tenant == nullptr ? "" : tenant->tier)
+      .set("keys", std::to_string(keys))
+      .set("blocked",
+           overlay.tables().is_blocked(name, identity::Blocked::tenant, "", utc_now()) ? "true" : "false")
+      .set_text("problem", problem == overlay.problems().end() ? "" : problem->second);
+  return object;
+}
+
+std::string list_tenants(AdminRequest& request) {
+  const Query query{request, {"search", "tier"}};
+  const std::string search = absl::AsciiStrToLower(std::string{query["search"]});
+  const auto view = view_of(request);
+  const Overlay& overlay = view.overlay;
+  std::vector<std::pair<std::string, const Tenant*>> rows;
+  const auto consider = [&](const std::string& name) {
+    if (!search.empty() && absl::AsciiStrToLower(name).find(search) == std::string::npos) return;
+    const Tenant* tenant = tenant_in(overlay, name);
+    if (query.admits("tier", tenant == nullptr ? "" : tenant->tier)) rows.emplace_back(name, tenant);
+  };
+  for (const Tenant& tenant : overlay.policy().tenants) consider(tenant.name);
+  for (const auto& [name, record] : overlay.roster().tenants) {
+    if (overlay.policy().find_tenant(name) == nullptr) consider(name);
+  }
+  Object page = query.cut(rows);
+  std::vector<std::string> items;
+  items.reserve(rows.size());
+  for (const auto& [name, tenant] : rows) items.push_back(summary(overlay, name, tenant).source());
+  return page.set("tenants", json::array_of(items)).source();
+}
+
+Claims claims_on(const Tenant& tenant, const config::AddedTenant* added) {
+  Claims claims;
+  const auto claim = [&](const LimitSet* set) {
+    if (set != nullptr) claims.push_back({set, set->name});
+  };
+  claim(tenant.pool);
+  claim(tenant.limits);
+  for (const LimitSet* set : tenant.by_model) claim(set);
+  std::size_t room = most_counted;
+  for (const auto& [name, set] : added == nullptr ? decltype(added->projects()){} : added->projects()) {
+    if (room-- == 0) break;
+    claim(set);
+  }
+  room = most_counted;
+  for (const auto& [name, set] : identity::Named<const LimitSet*>{tenant.users.begin(), tenant.users.end()}) {
+    if (room-- == 0) break;
+    claim(set);
+  }
+  return claims;
+}
+
+std::string show_tenant(AdminRequest& request) {
+  const std::string& name = request.path_values[0];
+  std::shared_ptr<const Tenant> tenant = request.services.directory->find_tenant(name);
+  std::shared_ptr<const config::AddedTenant> added;
+  Object object;
+  {
+    const auto view = view_of(request);
+    if (!tenant) require_tenant(view.overlay, name);
+    if (view.overlay.knows(name)) added = view.overlay.standing_of(name, utc_now())->added;
+    const TenantRecord* record = view.overlay.roster().find(name);
+    object = summary(view.overlay, name, tenant.get());
+    object.set("settings", record == nullptr ? "null" : record->settings.value_or("null"))
+        .set("blocks", blocks_of(view.overlay, name))
+        .set("increases", increases_of(view.overlay, name));
+  }
+  if (!tenant) return object.set("resolved", "null").set("counters", "[]").source();
+  Object resolved = object_in(describe_tenant(*tenant));
+  for (const char* listed_elsewhere : {"keys", "projects", "users"}) resolved.take(listed_elsewhere);
+  return object.set("resolved", resolved.source())
+      .set("counters", counters_of(request, claims_on(*tenant, added.get())))
+      .source();
+}
+
+std::string written(Write how, const Object& body, std::string_view before) {
+  return settings_text(how == Write::merge ? object_in(before).merge(body) : body);
+}
+
+template <Write how>
+std::string set_tenant(AdminRequest& request) {
+  const std::string& name = request.path_values[0];
+  check_name("tenant", name);
+  const Object body = object_in(request.body);
+  for (const auto& [field, item] : body) {
+    if (field == "keys" || field == "projects" || field == "users")
+      refuse_field(field, "has routes of its own; PUT /admin/v1/tenants takes all in one");
+  }
+  commit(request, [&](const Overlay& overlay) -> std::optional<Change> {
+    TenantRecord record = record_of(overlay, name);
+    std::string settings = written(how, body, record.settings.value_or(""));
+    // Only a whole set of settings can take the place of a tenant that has left the file.
+    const bool is_over_file = overlay.policy().find_tenant(name) != nullptr ||
+                              (how == Write::merge && overlay.knows(name) && !record.stands_alone());
+    const bool is_same = record.settings == settings && record.is_over_file == is_over_file;
+    record.settings = settings;
+    record.is_over_file = is_over_file;
+    try_record(overlay, name, record);
+    if (is_same) return std::nullopt;
+    return Change{
+        "tenant.set", name,
+        Object{}.set("settings", std::move(settings)).set("over_file", is_over_file ? "true" : "false")};
+  });
+  const auto view = view_of(request);
+  require_tenant(view.overlay, name);
+  return summary(view.overlay, name, tenant_in(view.overlay, name))
+      .set("settings", record_of(view.overlay, name).settings.value_or("null"))
+      .source();
+}
+
+std::string delete_tenant(AdminRequest& request) {
+  const std::string& name = request.path_values[0];
+  commit(request, [&](const Overlay& overlay) {
+    require_tenant(overlay, name);
+    const bool is_in_file = overlay.policy().find_tenant(name) != nullptr;
+    TenantRecord record = record_of(overlay, name);
+    if (is_in_file) {
+      if (!record.settings && record.projects.empty() && record.users.empty())
+        refuse(ErrorCode::conflict,
+               "This tenant is in the configuration file. Remove it there, or block it.");
+      try_record(overlay, name, {.keys = std::move(record.keys)});
+    }
+    return Change{"tenant.delete", name, Object{}.set("over_file", is_in_file ? "true" : "false")};
+  });
+  return Object{}.set_text("deleted", name).source();
+}
+
+// Each project or user, with its limits or null.
+std::vector<std::pair<std::string, const LimitSet*>> parts_of(const Part& part,
+                                                              const config::AddedTenant& added) {
+  if (&part == &users) return {added.tenant().users.begin(), added.tenant().users.end()};
+  const auto all = added.projects();
+  return {all.begin(), all.end()};
+}
+
+std::string describe_part(const Part& part, const TenantRecord* record, const std::string& name,
+                          const LimitSet* limits) {
+  const bool is_set = record != nullptr && (record->*part.records).contains(name);
+  return Object{}
+      .set_text("name", name)
+      .set("settings", is_set ? (record->*part.records).at(name) : "null")
+      .set("limits", describe_limits(limits))
+      .source();
+}
+
+template <const Part& part>
+std::string list_parts(AdminRequest& request) {
+  const Query query{request, {}};
+  const auto view = view_of(request);
+  const auto standing = sound_tenant(view.overlay, request.path_values[0]);
+  auto rows = parts_of(part, *standing->added);
+  Object page = query.cut(rows);
+  std::vector<std::string> items;
+  items.reserve(rows.size());
+  for (const auto& [name, limits] : rows)
+    items.push_back(describe_part(part, view.overlay.roster().find(request.path_values[0]), name, limits));
+  return page.set(part.plural, json::array_of(items)).source();
+}
+
+template <const Part& part, Write how>
+std::string set_part(AdminRequest& request) {
+  const std::string& tenant = request.path_values[0];
+  const std::string& name = request.path_values[1];
+  check_name(part.name, name);
+  const Object body = object_in(request.body);
+  std::string answer;
+  commit(request, [&](const Overlay& overlay) -> std::optional<Change> {
+    require_tenant(overlay, tenant);
+    TenantRecord record = record_of(overlay, tenant);
+    std::string& settings = (record.*part.records)[name];
+    const std::string before = std::exchange(settings, written(how, body, settings));
+    const Standing after = try_record(overlay, tenant, record);
+    for (const auto& [each, limits] : parts_of(part, *after.added)) {
+      if (each == name) answer = describe_part(part, &record, name, limits);
+    }
+    if (settings == before) return std::nullopt;
+    return Change{fmt::format("{}.set", part.name), tenant,
+                  Object{}.set_text("name", name).set("settings", settings)};
+  });
+  return answer;
+}
+
+template <const Part& part>
+std::string delete_part(AdminRequest& request) {
+  const std::string& tenant = request.path_values[0];
+  const std::string& name = request.path_values[1];
+  commit(request, [&](const Overlay& overlay) {
+    require_tenant(overlay, tenant);
+    TenantRecord record = record_of(overlay, tenant);
+    if ((record.*part.records).erase(name) == 0)
+      refuse(ErrorCode::not_found,
+             fmt::format("The admin API has set nothing for the {} {}.", part.name, in_quotes(name)));
+    // A tenant that has a problem may need several parts removed before it is sound.
+    if (!overlay.problems().contains(tenant)) try_record(overlay, tenant, record);
+    return Change{fmt::format("{}.delete", part.name), tenant, Object{}.set_text("name", name)};
+  });
+  return Object{}.set_text("deleted", name).source();
+}
+
+template <const Part& part>
+void add_part_routes(AdminRoutes& routes) {
+  const std::string all = fmt::format("/tenants/{{tenant}}/{}", part.plural);
+  const std::string one = fmt::format("{}/{{{}}}", all, part.name);
+  add_route(routes, "GET", all, list_parts<part>);
+  add_route(routes, "PUT", one, set_part<part, Write::replace>);
+  add_route(routes, "PATCH", one, set_part<part, Write::merge>);
+  add_route(routes, "DELETE", one, delete_part<part>);
+}
+
+}  // namespace
+
+void add_tenant_routes(AdminRoutes& routes) {
+  add_route(routes, "GET", "/tenants", list_tenants);
+  add_route(routes, "GET", "/tenants/{tenant}", show_tenant);
+  add_route(routes, "PUT", "/tenants/{tenant}", set_tenant<Write::replace>);
+  add_route(routes, "PATCH", "/tenants/{tenant}", set_tenant<Write::merge>);
+  add_route(routes, "DELETE", "/tenants/{tenant}", delete_tenant);
+  add_part_routes<projects>(routes);
+  add_part_routes<users>(routes);
+}
+
+}  // namespace tokenweir::manage

@@ -1,0 +1,155 @@
+#include "cli/manage/call.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <stdexcept>
+
+#include <absl/strings/ascii.h>
+#include <fmt/core.h>
+
+#include "core/text.hpp"
+#include "net/query.hpp"
+
+namespace tokenweir::cli::manage {
+namespace {
+
+void set_at(Object& object, std::string_view path, const std::string& source) {
+  const std::string_view name = path.substr(0, path.find('.'));
+  if (name.size() == path.size()) {
+    object.set(name, source);
+    return;
+  }
+  Object inner = object.object(name);
+  set_at(inner, path.substr(name.size() + 1), source);
+  object.set(name, inner.source());
+}
+
+std::string cell_of(const Object::Item& item) {
+  constexpr std::size_t widest = 400;
+  if (item.is_null() || item.source == R"("")") return "-";
+  return printable(item.is_text() ? item.text : item.source, widest);
+}
+
+}  // namespace
+
+void apply_setting(Object& settings, std::string_view assignment) {
+  const std::size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos)
+    throw std::runtime_error(fmt::format("\"{}\" must be NAME=VALUE", printable(assignment)));
+  const std::string_view value = assignment.substr(equals + 1);
+  std::string source;
+  if (value.starts_with('[') || value.starts_with('{')) {
+    const auto wrapped = Object::parse(fmt::format(R"({{"value":{}}})", value));
+    if (!wrapped || wrapped->size() != 1)
+      throw std::runtime_error(fmt::format("{} is not valid JSON", printable(value)));
+    source = (*wrapped)["value"].source;
+  } else {
+    append_json_string(source, value);
+  }
+  set_at(settings, assignment.substr(0, equals), source);
+}
+
+std::string table_of(const std::vector<Object::Item>& rows, Columns columns) {
+  std::vector<std::vector<std::string>> lines(1);
+  for (const std::string_view column : columns)
+    lines[0].push_back(absl::AsciiStrToUpper(std::string{column}));
+  for (const Object::Item& row : rows) {
+    const Object object = Object::parse(row.source).value_or(Object{});
+    auto& cells = lines.emplace_back();
+    for (const std::string_view column : columns) cells.push_back(cell_of(object[column]));
+  }
+  std::vector<std::size_t> widths(columns.size());
+  for (const auto& cells : lines) {
+    for (std::size_t i = 0; i + 1 < cells.size(); ++i) widths[i] = std::max(widths[i], cells[i].size() + 2);
+  }
+  std::string table;
+  for (const auto& cells : lines) {
+    if (!table.empty()) table += '\n';
+    for (std::size_t i = 0; i < cells.size(); ++i)
+      table += fmt::format("{:{}}", cells[i], std::max<std::size_t>(widths[i], 1));
+  }
+  return table;
+}
+
+std::string counters_table(const Object& answer) {
+  const auto counters = answer.items("counters");
+  if (counters.empty()) return "No limit applies.";
+  return table_of(counters, {"scope", "name", "model", "meter", "period", "limit", "used", "held",
+                             "remaining", "resets_at"});
+}
+
+Call::Call(Options& options) {
+  client_.declare(options);
+  options.flag("--json", json_, "Print the gateway's answer as JSON");
+}
+
+void Call::required(Options& options, const std::string& name, const std::string& field,
+                    const std::string& help) {
+  options.required(name, fields_[field], help);
+}
+
+void Call::optional(Options& options, const std::string& name, const std::string& field,
+                    const std::string& help) {
+  options.text(name, fields_[field], help);
+}
+
+void Call::settings(Options& options) {
+  options.texts("--set", sets_,
+                "A setting of the file, as in 'limits.spend=$5/day'; a list or a map is JSON");
+  options.texts("--unset", unsets_, "A setting to inherit again, as in limits.spend");
+}
+
+Object Call::body() const {
+  Object body;
+  for (const std::string& path : unsets_) set_at(body, path, "null");
+  for (const std::string& assignment : sets_) apply_setting(body, assignment);
+  for (const auto& [field, value] : fields_) {
+    if (!value.empty()) body.set_text(field, value);
+  }
+  return body;
+}
+
+std::string Call::take_for_path(const std::string& field) {
+  const std::string value = std::exchange(fields_.at(field), {});
+  if (value.empty()) throw std::runtime_error(fmt::format("the {} must not be empty", field));
+  return net::percent_encoded(value);
+}
+
+Object Call::send(std::string_view method, const std::string& path, const Object& body) const {
+  auto answer =
+      Object::parse(client_.call(method, "/admin/v1" + path, body.size() == 0 ? "" : body.source()));
+  if (!answer) throw std::runtime_error("the answer is not a JSON object; is that the admin port?");
+  return std::move(*answer);
+}
+
+void Call::list(const std::string& path, std::string_view member, Columns columns) const {
+  list_latest(path, member, columns, std::numeric_limits<std::size_t>::max());
+}
+
+void Call::list_latest(const std::string& path, std::string_view member, Columns columns,
+                       std::size_t most) const {
+  constexpr std::size_t largest_page = 1000;
+  std::string filters;
+  for (const auto& [name, item] : body())
+    filters += fmt::format("&{}={}", name, net::percent_encoded(item.text));
+  std::vector<Object::Item> rows;
+  std::string after;
+  do {
+    const Object page =
+        send("GET", fmt::format("{}?limit={}&after={}{}", path, std::min(most - rows.size(), largest_page),
+                                net::percent_encoded(after), filters));
+    std::ranges::move(page.items(member), std::back_inserter(rows));
+    after = page.text("next");
+  } while (!after.empty() && rows.size() < most);
+  if (!json_) return fmt::print("{}\n", table_of(rows, columns));
+  std::vector<std::string> sources;
+  sources.reserve(rows.size());
+  for (Object::Item& row : rows) sources.push_back(std::move(row.source));
+  print(Object{}.set(member, json::array_of(sources)), "");
+}
+
+void Call::print(const Object& answer, const std::string& words) const {
+  fmt::print("{}\n", json_ ? answer.source() : words);
+}
+
+}  // namespace tokenweir::cli::manage

@@ -1,0 +1,152 @@
+#include "gateway/identity/overlay.hpp"
+
+#include "gateway/identity/json_settings.hpp"
+
+namespace tokenweir::identity {
+namespace {
+
+using config::Scrutiny;
+
+json::Object object_of(const Named<std::string>& parts) {
+  json::Object object;
+  for (const auto& [name, settings] : parts) object.set(name, settings);
+  return object;
+}
+
+// In the shape of a tenant of the file.
+std::string settings_of(const TenantRecord& record, const std::vector<config::Raise>& raises) {
+  json::Object users = object_of(record.users);
+  // Only a named user has limits that are not shared with every other.
+  for (const config::Raise& raise : raises) {
+    if (raise.scope == Scope::user && !users.has(raise.name)) users.set(raise.name, "{}");
+  }
+  std::string own = record.settings.value_or("{}");
+  if (users.size() == 0 && record.projects.empty()) return own;
+  return json::Object::parse(own)
+      .value_or(json::Object{})
+      .set("projects", object_of(record.projects).source())
+      .set("users", users.source())
+      .source();
+}
+
+}  // namespace
+
+bool Tables::is_blocked(std::string_view tenant, Blocked what, std::string_view name, Time now) const {
+  if (!blocks.was_ever_used()) return false;
+  thread_local std::string subject;
+  write_subject(subject, tenant, what, name);
+  return blocks.find(subject) > now;
+}
+
+config::Parsed<std::shared_ptr<const Key>> key_of(const Standing& standing, const std::string& name,
+                                                  const KeyRecord& record) {
+  if (!standing.added) return config::Fault{standing.problem};
+  return resolve_key(*standing.added, name, record.settings, Scrutiny::earlier_change);
+}
+
+void Overlay::apply(const JournalEntry& entry, Time now) {
+  const Touched touched = roster_.apply(entry);
+  for (const Digest& secret : touched.retired) {
+    const Time from = roster_.retired.at(secret);
+    tables_.retired.set(bytes_of(secret), from);
+    if (from <= now) tables_.issued.erase(bytes_of(secret));
+  }
+  if (!touched.block.empty()) publish_block(touched.block);
+  if (!policy_) return;
+  for (const std::string& tenant : touched.tenants) publish_tenant(tenant, now);
+  if (!touched.key) return;
+  const auto& [tenant, name] = *touched.key;
+  if (const auto standing = tables_.standings.find(tenant)) {
+    publish_key(**standing, *roster_.find(tenant), name, now);
+  } else {
+    publish_tenant(tenant, now);
+  }
+}
+
+void Overlay::adopt(std::shared_ptr<const Policy> policy, Time now) {
+  policy_ = std::move(policy);
+  for (const auto& [name, record] : roster_.tenants) publish_tenant(name, now);
+}
+
+void Overlay::expire(Time now) {
+  while (!expiries_.empty() && expiries_.begin()->first <= now)
+    publish_tenant(expiries_.extract(expiries_.begin()).value().second, now);
+}
+
+bool Overlay::knows(std::string_view tenant) const {
+  return policy_->find_tenant(tenant) != nullptr || roster_.find(tenant) != nullptr;
+}
+
+std::shared_ptr<const Standing> Overlay::standing_of(std::string_view tenant, Time now) const {
+  if (auto standing = tables_.standings.find(tenant)) return std::move(*standing);
+  return std::make_shared<Standing>(resolve(tenant, {}, Scrutiny::earlier_change, now));
+}
+
+Standing Overlay::resolve(std::string_view tenant, const TenantRecord& record, Scrutiny scrutiny,
+                          Time now) const {
+  if (record.is_unreadable)
+    return {.problem = "a later release of tokenweir has changed it; upgrade this one"};
+  // Without the file's part, it would have none of the file's limits.
+  if (!record.stands_alone() && policy_->find_tenant(tenant) == nullptr)
+    return {.problem =
+                "it is no longer in the configuration file; put it back, replace it with PUT, or delete it"};
+  Standing standing;
+  for (const auto& [id, increase] : record.increases) {
+    if (increase.expires > now)
+      standing.raises.insert(standing.raises.end(), increase.raises.begin(), increase.raises.end());
+  }
+  standing.settings = settings_of(record, standing.raises);
+  auto resolved = resolve_tenant(policy_, {.name = std::string{tenant}, .raises = standing.raises},
+                                 standing.settings, scrutiny);
+  standing.added = std::move(resolved.value).value_or(nullptr);
+  standing.problem = std::move(resolved.fault.cause);
+  return standing;
+}
+
+void Overlay::publish_tenant(const std::string& name, Time now) {
+  problems_.erase(name);
+  const TenantRecord* record = roster_.find(name);
+  if (record == nullptr) return tables_.standings.erase(name);
+  const auto standing = std::make_shared<Standing>(resolve(name, *record, Scrutiny::earlier_change, now));
+  if (!standing->added) problems_[name] = standing->problem;
+  tables_.standings.set(name, standing);
+  for (const auto* keys : {&record->keys, &record->file_keys}) {
+    for (const auto& [key_name, key] : *keys) publish_key(*standing, *record, key_name, now);
+  }
+  for (const auto& [id, increase] : record->increases) {
+    if (increase.expires > now && increase.expires != never) expiries_.emplace(increase.expires, name);
+  }
+}
+
+void Overlay::publish_key(const Standing& standing, const TenantRecord& record, const std::string& name,
+                          Time now) {
+  if (const auto own = record.keys.find(name); own != record.keys.end() && !own->second.is_revoked)
+    publish_secrets(own->second, key_of(standing, name, own->second).value.value_or(nullptr), now);
+  const auto rotated = record.file_keys.find(name);
+  if (rotated == record.file_keys.end()) return;
+  // A key that leaves the file takes these secrets with it.
+  const Key* key = standing.added ? standing.added->file_key(name) : nullptr;
+  std::optional<std::shared_ptr<const Key>> published;
+  if (key != nullptr || !standing.added) published.emplace(standing.added, key);
+  publish_secrets(rotated->second, published, now);
+}
+
+void Overlay::publish_secrets(const KeyRecord& record, const std::optional<std::shared_ptr<const Key>>& key,
+                              Time now) {
+  for (const Digest& secret : record.secrets) {
+    const auto retired = roster_.retired.find(secret);
+    if (key && (retired == roster_.retired.end() || retired->second > now)) {
+      tables_.issued.set(bytes_of(secret), *key);
+    } else {
+      tables_.issued.erase(bytes_of(secret));
+    }
+  }
+}
+
+void Overlay::publish_block(const std::string& subject) {
+  const auto block = roster_.blocks.find(subject);
+  block == roster_.blocks.end() ? tables_.blocks.erase(subject)
+                                : tables_.blocks.set(subject, block->second.expires);
+}
+
+}  // namespace tokenweir::identity
