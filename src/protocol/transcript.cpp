@@ -143,7 +143,7 @@ void read_messages(Value messages, Reader& reader) {
     std::uint64_t aside = 0;
     if (has_results) for_each_text(content, [&](Value text) { aside = mixed(aside, fingerprint_of(text)); });
     if (!has_results || (aside != 0 && aside != last_aside)) reader.on_user(content);
-    last_aside = aside;
+    if (has_results) last_aside = aside;
   }
 }
 

@@ -89,6 +89,24 @@ TEST(CostRaisingFields, AreAllInTheManual) {
   }
 }
 
+TEST(CacheSalt, ReplacesTheClientsOnEveryRoute) {
+  for (const auto& [route, input] :
+       {std::pair{"/v1/chat/completions", R"("messages":[{"role":"user","content":"hi"}])"},
+        {"/v1/messages", R"("messages":[{"role":"user","content":"hi"}],"max_tokens":9)"},
+        {"/v1/completions", R"("prompt":"hi")"},
+        {"/v1/embeddings", R"("input":"hi")"},
+        {"/v1/responses", R"("input":"hi")"}}) {
+    for (const char* own : {"", R"(,"cache_salt":"theirs")", R"(,"cache\u005fsalt":null)"}) {
+      const Read read{completion(fmt::format("{}{}", input, own)), route};
+      const std::string written = read.written({.output_cap = Tokens{16}, .cache_salt = "ours"});
+      EXPECT_EQ(verdict(written, route), "ok") << written;
+      EXPECT_EQ(parse(written).at("cache_salt"), "ours") << written;
+      EXPECT_EQ(parse(read.written()).as_object().contains("cache_salt"), *own != '\0');
+    }
+    EXPECT_NE(verdict(completion(fmt::format(R"({},"Cache_Salt":"x")", input)), route), "ok");
+  }
+}
+
 // What is sent for a chat with these fields, beyond its model, messages and cap.
 boost::json::value sent(std::string_view fields, const RequestRules& rules, UpstreamKind kind,
                         bool reasons = true) {

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import pytest
 
 from tests.clients.agents.agents import Sandbox, claude_code, codex
-from tests.e2e.harness import CHAT, UPSTREAM_KEY, Engine, Gateway, Rig, chat, run, wait_until
+from tests.e2e.harness import CHAT, UPSTREAM_KEY, Engine, Gateway, Rig, chat, run, secret_of, wait_until
 
 pytestmark = pytest.mark.parametrize("agent", [claude_code, codex])
 
@@ -64,3 +64,19 @@ def test_it_stops_on_a_spent_budget_without_retrying(agent, sandbox: Sandbox, st
     assert ("resets" if agent is claude_code else "Quota exceeded") in turn.said, turn.output
     gateway.usage_at_rest(refused=2)
     assert engine.record()["received"] == spent
+
+
+def test_its_turn_is_one_task_and_it_stops_when_that_is_spent(
+    agent, sandbox: Sandbox, rig: Rig, engine: Engine
+):
+    engine.control(call_tool=0)
+    gateway = rig.gateway(
+        engine,
+        upstream={"kind": "compatible"},
+        models={"*": {"context_window": 1_000_000}},
+        acme={"per_task": {"steps": 1, "required": True}},
+    )
+    assert not agent(sandbox, gateway.url, secret_of("acme")).succeeded
+    served, refused = gateway.records(2)
+    assert (served["status"], refused["error_code"]) == (200, "task_budget_exceeded")
+    assert served["task"] == refused["task"]
