@@ -1,8 +1,157 @@
 #include "admin/routes.hpp"
+#include "core/json_object.hpp"
+#include "gateway/snapshot.hpp"
+#include "gateway/tasks/limits_json.hpp"
+#include "store/store.hpp"
+#include "store/usage_reader.hpp"
 
 namespace tokenweir {
+namespace {
 
-// UNBUILT
-void add_task_routes(AdminRoutes&) {}
+constexpr std::size_t usual_listed = 100;
+constexpr std::size_t most_listed = 1000;
+constexpr std::size_t most_calls = 10'000;
+
+Refusal bad_parameter(std::string_view name, std::string_view fault) {
+  return {.message = fmt::format("Bad query: `{}` {}.", printable(name), fault), .param = printable(name)};
+}
+
+void add_summary(JsonObject& json, std::string_view tenant, std::string_view task,
+                 const UsageReport::Group& group) {
+  const UsageTotals& totals = group.totals;
+  json.text("tenant", tenant)
+      .text("task", task)
+      .text("started", time_text(group.first))
+      .text("last_call", time_text(group.last))
+      .number("requests", totals.requests)
+      .number("refused", totals.refused)
+      .number("in_flight", totals.in_flight)
+      .number("tool_calls", totals.tool_calls)
+      .number("tool_units", totals.tool_units)
+      .number("input_tokens", totals.usage.input.n)
+      .number("output_tokens", totals.usage.output.n)
+      .text("cost_usd", usd_digits(totals.cost));
+}
+
+AdminAnswer list_tasks(AdminRequest& request) {
+  UsageQuery query{.from = utc_now() - 24h,
+                   .group_by = {Dimension::tenant, Dimension::task},
+                   .having = {Dimension::task},
+                   .order = GroupOrder::recent,
+                   .most_groups = usual_listed};
+  for (const auto& [name, value] : request.query) {
+    if (name == "tenant") {
+      query.filters[Dimension::tenant] = value;
+    } else if (name == "from") {
+      query.from = parse_time(value);
+      if (!query.from)
+        return bad_parameter(name, "must be a UTC date or a time such as 2027-03-01T09:00:00Z");
+    } else if (name == "limit") {
+      query.most_groups = parse_digits<std::size_t>(value).value_or(0);
+      if (query.most_groups < 1 || query.most_groups > most_listed)
+        return bad_parameter(name, fmt::format("must be from 1 to {}", most_listed));
+    } else {
+      return bad_parameter(name, "is not one of tenant, from and limit");
+    }
+  }
+  const UsageReport report = request.store.usage(query);
+  std::string rows;
+  for (const UsageReport::Group& group : report.groups) {
+    JsonObject row{rows.append(rows.empty() ? "" : ",")};
+    add_summary(row, group.values.at(0), group.values.at(1), group);
+    row.close();
+  }
+  return AdminReply{fmt::format(R"({{"tasks":[{}],"truncated":{}}})", rows, report.truncated)};
+}
+
+// A call whose parent is not among those before it is a root. Tasks have a bounded depth, so this has too.
+class CallTree {
+ public:
+  void add(const UsageRecord& record) {
+    Call& call = calls_.emplace_back(Call{{record.time, size()}, record.request_id, record.parent_id});
+    append_json(call.json, record);
+  }
+  std::size_t size() const { return calls_.size(); }
+
+  std::string json() {
+    std::ranges::sort(calls_, {}, &Call::order);
+    std::vector<const Call*> roots;
+    StringMap<Call*> last_attempts;
+    for (Call& call : calls_) {
+      const auto parent = call.parent_id.empty() ? last_attempts.end() : last_attempts.find(call.parent_id);
+      (parent == last_attempts.end() ? roots : parent->second->children).push_back(&call);
+      last_attempts[call.id] = &call;
+    }
+    std::string out;
+    append_calls(out, roots);
+    return out;
+  }
+
+ private:
+  struct Call {
+    std::pair<Time, std::size_t> order;  // When it arrived, then when it was stored.
+    std::string id;
+    std::string parent_id;
+    std::string json;
+    std::vector<const Call*> children;
+  };
+
+  static void append_calls(std::string& out, const std::vector<const Call*>& calls) {
+    out += '[';
+    for (const Call* call : calls) {
+      out.append(call == calls.front() ? "" : ",")
+          .append(R"({"call":)")
+          .append(call->json)
+          .append(R"(,"children":)");
+      append_calls(out, call->children);
+      out += '}';
+    }
+    out += ']';
+  }
+
+  std::vector<Call> calls_;
+};
+
+AdminAnswer show_task(AdminRequest& request) {
+  if (!request.query.empty())
+    return bad_parameter(request.query.front().first, "is not a parameter of this route");
+  const std::string& tenant = request.path_values.at(0);
+  const std::string& task = request.path_values.at(1);
+  UsageQuery query{.filters = {{Dimension::tenant, tenant}, {Dimension::task, task}},
+                   .group_by = {Dimension::tenant}};
+  const UsageReport report = request.store.usage(query);
+  if (report.groups.empty() || task.empty())
+    return Refusal{.code = ErrorCode::not_found, .message = "That tenant has no record of such a task."};
+
+  CallTree tree;
+  bool truncated = false;
+  query.group_by.clear();
+  UsageReader{request.snapshot->policy().server.data_dir}.records(
+      query, 0, [&](std::int64_t, const UsageRecord& record) {
+        truncated = tree.size() == most_calls;
+        if (!truncated) tree.add(record);
+        return !truncated;
+      });
+  std::vector<CounterView> budgets = request.store.ledger().counters(tenant);
+  std::erase_if(budgets, [&](const CounterView& view) {
+    return view.owner.scope != Scope::task || view.owner.name != task;
+  });
+
+  std::string out;
+  JsonObject json{out};
+  add_summary(json, tenant, task, report.groups.front());
+  json.raw("limits", limits_json(budgets, true))
+      .raw("calls", tree.json())
+      .flag("truncated", truncated)
+      .close();
+  return AdminReply{std::move(out)};
+}
+
+}  // namespace
+
+void add_task_routes(AdminRoutes& routes) {
+  routes.push_back({"GET", "/admin/v1/tasks", list_tasks});
+  routes.push_back({"GET", "/admin/v1/tasks/{tenant}/{task}", show_task});
+}
 
 }  // namespace tokenweir
