@@ -1,7 +1,9 @@
 """Tool calls that must run once at most: operation ids and approvals."""
 
 import json
+import random
 import threading
+import time
 
 from tests.e2e.harness import ADMIN_TOKEN, PATIENCE, micro_usd, run, secret_of, wait_until
 from tests.e2e.harness.tools import (
@@ -10,8 +12,10 @@ from tests.e2e.harness.tools import (
     decide,
     error_of,
     message_of,
+    open_session,
     pending,
     result_for,
+    rpc,
     send,
     serving,
     text_of,
@@ -262,3 +266,51 @@ def test_a_tenant_cannot_bury_the_people_who_approve(rig):
     wait_until(lambda: sum(each.answered for each in calls) >= 10, "the rest are refused")
     begin_call(gateway, "pay", PAYMENT, key="other")
     pending(gateway, 61)
+
+
+def test_whatever_clients_and_the_server_do_no_operation_runs_twice(rig):
+    def unreliable(exchange):
+        number = exchange.json["params"]["arguments"]["number"]
+        time.sleep(number % 3 / 100)
+        if number % 5 == 0:
+            return exchange.hang_up()
+        exchange.respond(result_for(exchange), 500 if number % 7 == 0 else 200)
+
+    mock = rig.mock(serving(unreliable))
+    tools = {"write": {"price_per_call": 0.01, "breaker": "off", "limits": {"concurrency": 4}}}
+    gateway = rig.serve(tool_policy(mock.url, tools, {"queue": {"wait": "30s"}}))
+    session = open_session(gateway)
+    chance = random.Random(1)
+    staying = []
+    for id in range(300):
+        number = id // 5 + chance.randrange(3)
+        headers = {"Idempotency-Key": number} | chance.choice([{}, session])
+        sent = begin_call(gateway, "write", {"number": number}, headers, id=id)
+        time.sleep(chance.random() / 200)
+        manner = chance.choice(["stay", "leave", "cancel"])
+        if manner == "leave":
+            sent.close()
+            continue
+        staying.append(sent)
+        if manner == "cancel":
+            send(gateway, rpc("notifications/cancelled", None, requestId=id), session).reply()
+    assert {each.reply().status for each in staying} == {200}
+    gateway.check_nothing_is_held()
+
+    sent = (exchange.json for exchange in mock.exchanges)
+    ran = [message["params"]["arguments"]["number"] for message in sent if message["method"] == "tools/call"]
+    assert len(ran) == len(set(ran)) > 30
+    assert micro_usd(gateway.usage()["cost_usd"]) >= 10_000 * len(ran)
+
+
+def test_a_call_with_no_client_is_charged_when_the_gateway_stops(rig):
+    server, gateway = start(rig)
+    server.open.clear()
+    begin_call(gateway, "write", None, OPERATION)
+    wait_until(lambda: server.runs, "it runs")
+    gateway.hang_up()
+    wait_until(lambda: gateway.metric("tokenweir_connections") == 0, "the client has left")
+    gateway.restart()
+    record = gateway.record()
+    assert (record["outcome"], micro_usd(record["cost_usd"])) == ("shutdown", 10_000)
+    assert error_of(call(gateway, "write", None, OPERATION))["outcome"] == "unknown"

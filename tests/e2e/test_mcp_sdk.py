@@ -2,12 +2,14 @@
 
 import asyncio
 from collections import Counter
+from pathlib import Path
 
 import pytest
+import yaml
 from mcp import MCPError
 from mcp.types import ElicitResult
 
-from tests.e2e.harness import micro_usd, secret_of, wait_until
+from tests.e2e.harness import UPSTREAM_KEY, micro_usd, policy, secret_of, wait_until
 from tests.e2e.harness.tools import (
     STATELESS,
     WITH_SESSIONS,
@@ -214,3 +216,16 @@ def test_resources_and_prompts_are_neither_offered_nor_served(rig, server, revis
 
     assert not with_client(gateway, revision, use).is_error
     assert server.runs == {"retrieve": 1}
+
+
+def test_the_manuals_configuration_works(rig, server, revision, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/tools.md").read_text()
+    config = yaml.safe_load(manual.split("```yaml")[1].split("```")[0])
+    config["mcp_servers"]["work"]["url"] = server.url
+    monkeypatch.setenv("MCP_TOKEN", UPSTREAM_KEY)
+    monkeypatch.setenv("ACME_KEY", secret_of("acme"))
+    gateway = rig.serve(policy(rig.dead_url) | config)
+    results = with_client(
+        gateway, revision, calling(*["run_code"] * 5), headers={"x-tokenweir-task": "job-7"}
+    )
+    assert [result.is_error for result in results] == [False] * 4 + [True]
