@@ -74,7 +74,8 @@ Refusal explain(const Shortage& shortage, Duration until_a_hold_ends) {
     refusal.message = fmt::format("This request needs up to {}, and {} never gives more than {} at once.",
                                   amount_text(limit.meter, shortage.wanted), describe(entry),
                                   amount_text(limit.meter, limit.capacity));
-    if (limit.capacity > 0) refusal.message += " Send less input, or ask for less output with max_tokens.";
+    if (limit.capacity > 0 && (counts_tokens(limit.meter) || limit.meter == Meter::spend))
+      refusal.message += " Send less input, or ask for less output with max_tokens.";
   } else if (shortage.lack.obstacle == Obstacle::spent) {
     refusal.code = ErrorCode::insufficient_quota;
     refusal.message = fmt::format("You have reached {}{}. ", describe(entry), figures(shortage));

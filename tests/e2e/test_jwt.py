@@ -144,7 +144,7 @@ def test_a_token_that_is_wrong_in_any_way_is_refused(rig: Rig, engine: Engine):
         refused = limits(gateway, token)
         assert refused.refusal == REFUSED, reason
         assert reason in refused.error["message"]
-    assert limits(gateway, good.token(org="unlisted")).status in (401, 403)
+    assert limits(gateway, good.token(org="unlisted")).refusal == REFUSED
     limits(gateway, good.token()).ok()
     assert good.token()[:20] not in gateway.process.output()
 

@@ -125,7 +125,7 @@ class JwtVerifier::Provider {
   std::shared_ptr<const net::TlsContext> tls_;
   net::Timer next_;
   std::optional<net::WholeFetch> fetch_;
-  Instant last_start_;
+  Instant last_start_ = instant_now();
   std::string last_body_;
   bool failing_ = false;
 };
