@@ -1,3 +1,5 @@
 # Benchmark programs, built only when named as a target.
 add_executable(count_tokens EXCLUDE_FROM_ALL count_tokens.cpp)
 target_link_libraries(count_tokens PRIVATE tokenweir_tokenizer)
+add_executable(ask_questions EXCLUDE_FROM_ALL ask_questions.cpp)
+target_link_libraries(ask_questions PRIVATE tokenweir_gateway)

@@ -5,13 +5,15 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import counting, flood, proxy, simulation
+from bench import cache, counting, flood, proxy, semantic, simulation
 from bench.report import Row, print_rows
 
 
 def main() -> int:
     benchmarks: dict[str, Callable[[], list[Row]]] = {
         "proxy": proxy.run,
+        "cache": cache.run,
+        "semantic": lambda: semantic.run(arguments.questions),
         "counting": counting.run,
         "flood": flood.run,
         "simulation": lambda: simulation.run(arguments.traces),
@@ -23,6 +25,7 @@ def main() -> int:
     parser.add_argument(
         "--traces", type=Path, metavar="FOLDER", help="the public traces; see docs/simulate.md"
     )
+    parser.add_argument("--questions", type=Path, metavar="FILE", help="labelled pairs; see docs/caching.md")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - set(benchmarks):
         parser.error(f"there is no benchmark named {min(unknown)}")

@@ -31,7 +31,7 @@ struct CacheRules {
   };
   struct Semantic {
     std::string model;
-    double threshold = 0.95;
+    double threshold = 0.96;
     Duration ttl = 1h;
   };
 

@@ -24,6 +24,8 @@ class Grace::Keeper final : public net::Handler {
 };
 
 void Grace::begin(Outcome loss, std::optional<Place> shared_as) {
+  // No connection bounds how many go on, so each counts against its tenant's buffers.
+  if (lease_.grow(kibibytes(64))) return owner_.give_up(loss);
   loss_ = loss;
   shared_as_ = std::move(shared_as);
   const auto keeper = std::make_shared<Keeper>(*this);

@@ -39,6 +39,7 @@ class Grace {
   Outcome loss_ = Outcome::client_left;
   std::optional<Place> shared_as_;
   std::weak_ptr<Keeper> keeper_;
+  BufferLease lease_{call_.context.shared.buffers, call_.record.tenant, call_.policy().edge};
   bool is_on_ = false;
   bool is_asking_ = false;
   net::Timer timer_{call_.context.loop, [this] { review(); }};

@@ -35,6 +35,11 @@ Refusal too_many_duplicates(const std::string& tenant) {
       .retry_after = 1s};
 }
 
+// The store counts a little more than the body, and refuses what passes a tenant's whole share.
+Bytes largest_answer(const AnswerRoom& room) {
+  return std::min(room.max_answer, Bytes{room.max_per_tenant.of(room.max_size.n)} - kibibytes(2));
+}
+
 Place place_of(const UsageRecord& record, const ReuseKeys& keys) {
   if (keys.repeat == ReuseKeys::Repeat::by_key)
     return {record.tenant, Purpose::key, sha256(keys.idempotency_key)};
@@ -144,7 +149,7 @@ void Shortcut::on_recorded(State state, const SharedAnswer& answer) {
   if (visit_) visit_->on_recorded(state, answer);
   if (!lead_) return;
   const ReuseSettings& settings = *call_.policy().reuse;
-  if (state == State::whole && size_in_bytes(answer->body) > settings.idempotency_room.max_answer)
+  if (state == State::whole && size_in_bytes(answer->body) > largest_answer(settings.idempotency_room))
     state = State::too_large;
 
   if (state == State::whole && has_key()) return lead_->store(answer, settings.idempotency_ttl);
