@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cache, counting, flood, proxy, semantic, simulation
+from bench import cache, counting, flood, proxy, semantic, simulation, transcripts, watching
 from bench.report import Row, print_rows
 
 
@@ -17,6 +17,8 @@ def main() -> int:
         "counting": counting.run,
         "flood": flood.run,
         "simulation": lambda: simulation.run(arguments.traces),
+        "transcripts": transcripts.run,
+        "watching": lambda: watching.run(arguments.traces),
     }
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument(

@@ -47,7 +47,8 @@ def beside(name: str, costs: list[float], proxied: list[float], must_be_cheaper:
 def run() -> list[Row]:
     with tempfile.TemporaryDirectory(prefix="tokenweir-bench-") as name, fake_engine(Path(name)) as engine:
         folder = Path(name)
-        config = config_for(engine, 1) | {"access_log": "off"}
+        config = config_for(engine, 1)
+        config["access_log"] = "off"
         cached = {"name": "cached", "secret": CACHED_KEY, "cache": {"exact": {"ttl": "1h"}}}
         config["tenants"]["acme"]["keys"].append(cached)
         with gateway(folder, config) as ours:

@@ -1,5 +1,6 @@
 """A request that is sent again is generated once and charged once."""
 
+import random
 import threading
 import time
 
@@ -287,3 +288,31 @@ def test_a_replay_reports_the_changes_that_the_original_did(rig):
     )
     replies = [gateway.chat(headers=KEYED, max_tokens=100).ok() for _ in range(2)]
     assert [reply.headers.get_all("x-tokenweir-max-output") for reply in replies] == [["7"], ["7"]]
+
+
+def test_a_crowd_that_comes_and_goes_gets_only_its_own_whole_answers(rig, engine):
+    cached = {"cache": {"exact": {"when": "always"}}}
+    gateway = rig.gateway(engine, acme=cached, tenants={"other": {}}, idempotency={"grace": "60s"}, threads=3)
+    engine.control(tokens_per_second=400)
+    chance = random.Random(1)
+    staying = []
+    for _ in range(300):
+        tenant, number = chance.choice(["acme", "other"]), chance.randrange(12)
+        headers = [{"Idempotency-Key": number}, sdk_try(chance.randrange(3)), {}][number % 3]
+        call = gateway.begin(tenant, headers, stream=number % 2 == 0, max_tokens=number + 1)
+        time.sleep(chance.random() / 500)
+        if chance.random() < 0.6:
+            call.close()
+        else:
+            staying.append((tenant, number, call))
+
+    owners = {}
+    for tenant, number, call in staying:
+        reply = call.reply().ok()
+        if number % 2 == 0:
+            assert (len(reply.text.split()), reply.body.endswith(DONE)) == (number + 1, True)
+        identity = (reply.events[0] if number % 2 == 0 else reply.json)["id"]
+        assert owners.setdefault(identity, (tenant, number)) == (tenant, number)
+    keyed = [owner for owner in owners.values() if owner[1] % 3 == 0]
+    assert len(keyed) == len(set(keyed)) > 0
+    wait_until(lambda: gateway.metric("tokenweir_buffered_bytes") == 0, "no buffer is held")
