@@ -310,7 +310,7 @@ def test_a_crowd_that_comes_and_goes_gets_only_its_own_whole_answers(rig, engine
     for tenant, number, call in staying:
         reply = call.reply().ok()
         if number % 2 == 0:
-            assert (len(reply.text.split()), reply.body.endswith(DONE)) == (number + 1, True)
+            assert (reply.body.count(b'"content":'), reply.body.endswith(DONE)) == (number + 1, True)
         identity = (reply.events[0] if number % 2 == 0 else reply.json)["id"]
         assert owners.setdefault(identity, (tenant, number)) == (tenant, number)
     keyed = [owner for owner in owners.values() if owner[1] % 3 == 0]
