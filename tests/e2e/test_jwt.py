@@ -10,6 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 
 from tests.e2e.harness import Authority, Engine, Gateway, Reply, Rig, policy, wait_until
+from tests.e2e.harness.tools import call, text_of, tool_policy, verdict_of
 
 ISSUER = "https://id.example.com"
 CURVES = {"ES256": ec.SECP256R1, "ES384": ec.SECP384R1, "ES512": ec.SECP521R1}
@@ -103,6 +104,22 @@ def test_claims_give_the_tenant_user_and_tier(rig: Rig, engine: Engine):
     assert statuses(1, sub="bob", **paid) == [200]
     served = [(each["tenant"], each["user"]) for each in gateway.records(6) if each["status"] == 200]
     assert served == [("42", "ann"), ("globex", "ann"), ("globex", "ann"), ("globex", "bob")]
+
+
+def test_roles_from_a_claim_open_a_tool(rig: Rig, engine: Engine):
+    signer, result = Signer("a"), {"content": [{"type": "text", "text": "paid"}]}
+    server = rig.mock(
+        lambda asked: asked.respond({"jsonrpc": "2.0", "id": asked.json["id"], "result": result})
+    )
+    settings = Provider(rig, signer.jwk()).config(engine)["jwt"]
+    gateway = rig.serve(tool_policy(server.url, {"pay": {"roles": ["finance"]}}, jwt=settings))
+
+    def pay(roles: object) -> Reply:
+        return call(gateway, "pay", headers=bearing(signer.token(realm={"roles": roles})))
+
+    assert text_of(pay(["staff", "finance"])) == text_of(pay("finance")) == "paid"
+    for roles in (None, ["staff"], "staff finance", {"finance": True}):
+        assert verdict_of(pay(roles)) == ("tool_not_allowed", "not_run")
 
 
 def test_a_token_that_is_wrong_in_any_way_is_refused(rig: Rig, engine: Engine):

@@ -30,6 +30,7 @@ from tests.e2e.harness.formats import (
     response,
     response_answer,
 )
+from tests.e2e.harness.tools import call, text_of, tool_policy, verdict_of
 
 each_format = pytest.mark.parametrize("form", FORMATS, ids=lambda form: form.name)
 SPENT = (429, "task_budget_exceeded")
@@ -56,8 +57,8 @@ def chat_agent(gateway: Gateway, tool: Callable[[], str], steps: int) -> None:
 def responses_agent(gateway: Gateway, tool: Callable[[], str], steps: int) -> None:
     client, items = gateway.sdk(max_retries=2), list(HI)
     for _ in range(steps):
-        (call,) = client.responses.create(model="m", input=items, tools=[FORMATS[1].tool("fetch")]).output
-        items += [call, {"type": "function_call_output", "call_id": call.call_id, "output": tool()}]
+        (made,) = client.responses.create(model="m", input=items, tools=[FORMATS[1].tool("fetch")]).output
+        items += [made, {"type": "function_call_output", "call_id": made.call_id, "output": tool()}]
 
 
 def messages_agent(gateway: Gateway, tool: Callable[[], str], steps: int) -> None:
@@ -71,10 +72,10 @@ def messages_agent(gateway: Gateway, tool: Callable[[], str], steps: int) -> Non
 
 def always_calls_the_tool(exchange) -> None:
     call_id, function = f"call_{len(exchange.body)}", {"name": "fetch", "arguments": '{"text":"a"}'}
-    call = {"role": "assistant", "tool_calls": [{"id": call_id, "type": "function", "function": function}]}
+    said = {"role": "assistant", "tool_calls": [{"id": call_id, "type": "function", "function": function}]}
     answers = {
         CHAT: {
-            "choices": [{"index": 0, "message": call}],
+            "choices": [{"index": 0, "message": said}],
             "usage": {"prompt_tokens": 8, "completion_tokens": 1},
         },
         RESPONSES: response_answer(output=[{"type": "function_call", "call_id": call_id} | function]),
@@ -143,7 +144,7 @@ def test_a_child_draws_on_its_parent_and_budgets_survive_a_restart(rig: Rig, eng
 def test_parallel_calls_never_pass_a_budget_and_made_up_ids_add_nothing(rig: Rig, engine: Engine):
     gateway = rig.gateway(engine, acme={"per_task": {"steps": 5}, "limits": {"requests": "12/day"}})
     calls = [gateway.begin(headers=task("one")) for _ in range(30)]
-    assert sum(call.reply().status == 200 for call in calls) == 5
+    assert sum(each.reply().status == 200 for each in calls) == 5
     assert sum(gateway.chat(headers=task(f"new-{at}")).status == 200 for at in range(20)) == 7
 
 
@@ -249,6 +250,19 @@ def test_hosted_tools_hold_their_most_and_settle_what_ran(rig: Rig):
     body = response(tools=[{"type": "web_search"}])
     assert [gateway.post(RESPONSES, body, headers=task("job")).status for _ in range(3)] == [200, 200, 429]
     gateway.usage_at_rest(tool_calls=4, tool_units=20)
+
+
+def test_model_and_mcp_calls_share_one_budget(rig: Rig, engine: Engine):
+    result = {"content": [{"type": "text", "text": "found"}]}
+    server = rig.mock(
+        lambda asked: asked.respond({"jsonrpc": "2.0", "id": asked.json["id"], "result": result})
+    )
+    tools, rules = {"search": {"price_per_call": 0.5}}, {"per_task": {"spend": "$1"}}
+    gateway = rig.serve(tool_policy(engine.url, tools, rules, {"url": server.url}))
+    asked = gateway.chat(headers=task("job"), max_tokens=10).ok()
+    assert text_of(call(gateway, "search", headers=task("job/sub"))) == "found"
+    assert verdict_of(call(gateway, "search", headers=task("job"))) == ("task_budget_exceeded", "not_run")
+    assert {record.get("parent_id") for record in gateway.records(3)} == {None, asked.headers["x-request-id"]}
 
 
 def test_a_tasks_call_tree_is_read_back(rig: Rig, engine: Engine):

@@ -62,11 +62,11 @@ class ReservationDesk::Errand : public std::enable_shared_from_this<Errand> {
 
  private:
   template <class Value>
-  Later<Value> resume(void (Errand::*step)(Value)) {
+  Later<Value> resume(void (Errand::*step)(const Value&)) {
     return resume_on(chores_.loop, weak_from_this(), step);
   }
 
-  void on_read(ShelfAnswer answer) {
+  void on_read(const ShelfAnswer& answer) {
     if (answer.status != Status::ok) return end(store_failed());
     const Time now = utc_now();
     version_ = answer.found ? answer.found->version : 0;
@@ -94,11 +94,11 @@ class ReservationDesk::Errand : public std::enable_shared_from_this<Errand> {
     part_ = std::make_shared<ReservationPart>(chores_, arrival_, key_,
                                               current_ ? current_->reserved : Quantities{}, next_);
     chores_.shared.tasks->link(part_->record(), false);
-    if (auto verdict = part_->reserve(resume(&Errand::on_verdict))) on_verdict(std::move(*verdict));
+    if (const auto verdict = part_->reserve(resume(&Errand::on_verdict))) on_verdict(*verdict);
   }
 
-  void on_verdict(Verdict verdict) {
-    if (auto* refusal = std::get_if<Refusal>(&verdict.answer)) return refuse(std::move(*refusal));
+  void on_verdict(const Verdict& verdict) {
+    if (const auto* refusal = std::get_if<Refusal>(&verdict.answer)) return refuse(*refusal);
     const Key& key = *arrival_.key;
     const Grant& grant = std::get<Grant>(verdict.answer);
     const Time now = utc_now();
@@ -125,7 +125,7 @@ class ReservationDesk::Errand : public std::enable_shared_from_this<Errand> {
                                      resume(&Errand::on_written));
   }
 
-  void on_written(ShelfAnswer answer) {
+  void on_written(const ShelfAnswer& answer) {
     if (answer.status == Status::conflict) return start();
     if (answer.status == Status::full)
       return refuse(too_many(key_.tenant, "made too many reservations of late"));

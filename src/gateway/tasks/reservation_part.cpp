@@ -89,7 +89,7 @@ void ReservationPart::look() {
                                    resume_on(chores_.loop, weak_from_this(), &ReservationPart::on_found));
 }
 
-void ReservationPart::on_found(ShelfAnswer answer) {
+void ReservationPart::on_found(const ShelfAnswer& answer) {
   if (!hold_) return;
   if (answer.status != ShelfAnswer::Status::ok) return wait_or_expire(looked_);
   const auto found = answer.found ? Reservation::decode(answer.found->value) : std::nullopt;

@@ -16,10 +16,10 @@ inline constexpr std::string_view reservations_route = "/tokenweir/v1/reservatio
 
 // Gives a callback for any thread, which runs `step` on the loop if its owner is still there.
 template <class Owner, class Value>
-Later<Value> resume_on(net::Loop& loop, std::weak_ptr<Owner> owner, void (Owner::*step)(Value)) {
+Later<Value> resume_on(net::Loop& loop, std::weak_ptr<Owner> owner, void (Owner::*step)(const Value&)) {
   return [&loop, weak = std::move(owner), step](Value value) {
-    loop.post([weak, step, given = std::move(value)]() mutable {
-      if (const auto alive = weak.lock()) (*alive.*step)(std::move(given));
+    loop.post([weak, step, given = std::move(value)] {
+      if (const auto alive = weak.lock()) (*alive.*step)(given);
     });
   };
 }
@@ -46,7 +46,7 @@ class ReservationPart : public std::enable_shared_from_this<ReservationPart> {
 
  private:
   void look();
-  void on_found(ShelfAnswer answer);
+  void on_found(const ShelfAnswer& answer);
   void wait_or_expire(Time when);
   void charge(const Quantities& used, Outcome outcome);
 

@@ -72,7 +72,8 @@ class TenantRequest final : public net::Handler, public std::enable_shared_from_
   Caller caller() const { return {&key(), user_, arrival_.subscriber, task_}; }
 
   std::optional<Refusal> make_room(Bytes more) override {
-    if ((body_size_ += more) <= largest_body) return std::nullopt;
+    body_size_ += more;
+    if (body_size_ <= largest_body) return std::nullopt;
     return Refusal{.code = ErrorCode::request_too_large,
                    .message = fmt::format("This route takes a body of at most {} bytes.", largest_body.n)};
   }
@@ -94,7 +95,7 @@ class TenantRequest final : public net::Handler, public std::enable_shared_from_
     return std::nullopt;
   }
 
-  void on_limits(std::optional<std::vector<CounterView>> counters) {
+  void on_limits(const std::optional<std::vector<CounterView>>& counters) {
     if (counters) return send(own_limits_json(caller(), *counters));
     refuse({.code = ErrorCode::store_unavailable,
             .message = "The store of counters can't be reached. Please try again in 1s.",
@@ -125,7 +126,7 @@ class TenantRequest final : public net::Handler, public std::enable_shared_from_
     return context_.shared.directory->check_user(key(), order_->user, arrival_.time);
   }
 
-  void on_answer(ReservationDesk::Answer answer) {
+  void on_answer(const ReservationDesk::Answer& answer) {
     if (const auto* refusal = std::get_if<Refusal>(&answer)) return refuse(*refusal);
     send(reservation_json(order_->id, std::get<Reservation>(answer)));
   }
