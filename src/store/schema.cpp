@@ -100,6 +100,8 @@ ALTER TABLE usage ADD COLUMN tool_calls INTEGER;
 ALTER TABLE usage ADD COLUMN tool_units INTEGER;
 ALTER TABLE usage ADD COLUMN reuse TEXT;
 ALTER TABLE usage ADD COLUMN saved_nano_usd INTEGER;
+-- A request's id says when it came, but not when it was corrected.
+CREATE INDEX corrections ON usage (request_id) WHERE outcome = 'adjusted';
 
 -- Sums of usage. `level` says over how long and in what detail: see usage_sums.hpp.
 CREATE TABLE usage_sums (

@@ -129,12 +129,10 @@ UsageReport UsageReader::report(const UsageQuery& query) {
 }
 
 void UsageReader::records(const UsageQuery& query, std::int64_t after_id, const Visitor& visit) {
-  TimeSpan span = span_of(query);
-  if (query.request_id) span = span.within(span_of_request(*query.request_id).value_or(span));
   IdRange bounds{1, database_.number("SELECT last_usage_id FROM ledger")};
   if (after_id > 0 && query.newest_first) bounds.last = std::min(bounds.last, after_id - 1);
   if (after_id > 0 && !query.newest_first) bounds.first = std::min(bounds.last, after_id) + 1;
-  visit_span(query, span, bounds, visit);
+  visit_span(query, span_of(query), bounds, visit);
 }
 
 void UsageReader::freeze() {
@@ -173,11 +171,17 @@ void UsageReader::add_to(UsageTally& tally) {
 std::vector<UsageReader::IdRange> UsageReader::ids_of(const UsageQuery& query, TimeSpan span) {
   // Reading so many records that don't match costs less than another statement.
   constexpr std::int64_t least_gap = 200;
+  std::vector<IdRange> found;
+  if (query.request_id) {
+    span = span.within(span_of_request(*query.request_id).value_or(span));
+    Statement row{database_, "SELECT id, id FROM usage WHERE outcome = 'adjusted' AND request_id = ?"};
+    row.bind(*query.request_id);
+    while (row.step()) found.push_back({row.number(), row.number()});
+  }
   const UsageHorizon horizon = horizon_in(database_);
   span.from = span.from < horizon.hours_from ? Time{std::chrono::floor<std::chrono::days>(span.from)}
                                              : Time{std::chrono::floor<hours>(span.from)};
   const NameConditions names{query};
-  std::vector<IdRange> found;
   for (const SumRange& range : sums_for(query, span, horizon, false)) {
     Statement row = names.prepare(database_, select_sums("min(first_id), max(last_id)", query, range),
                                   " GROUP BY level, start_us");

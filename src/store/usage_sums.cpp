@@ -125,7 +125,12 @@ std::vector<UsageSum> sums_of(std::span<const UsageRecord> records, std::int64_t
 
   std::vector<UsageSum> sums;
   for (const auto& [number, of_level] : by_level) {
-    for (const auto& [labels, figures] : of_level) sums.push_back({number, labels, figures});
+    // In about the table's order, so that each of its pages is visited once.
+    std::vector<const SumMap::value_type*> sorted;
+    sorted.reserve(of_level.size());
+    for (const auto& sum : of_level) sorted.push_back(&sum);
+    std::ranges::sort(sorted, {}, [](const auto* sum) { return sum->first.tenant; });
+    for (const auto* sum : sorted) sums.push_back({number, sum->first, sum->second});
   }
   return sums;
 }

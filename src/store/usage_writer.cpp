@@ -21,6 +21,7 @@ std::string insert_sql(std::size_t rows, bool with_rare) {
   return sql;
 }
 
+// SQLite turns a sum that overflows into a float, which reads back as the largest amount.
 std::string add_to_sum_sql() {
   const auto columns = sum_columns();
   std::string sql = fmt::format(
@@ -29,7 +30,7 @@ std::string add_to_sum_sql() {
       column_list(columns), placeholders(columns.size()));
   const UsageTotals any;
   visit_totals_columns(any, [&](const char* column, const auto& /*field*/) {
-    sql += fmt::format(", {0} = max(-{1}, min({0} + excluded.{0}, {1}))", column, largest_amount);
+    sql += fmt::format(", {0} = {0} + excluded.{0}", column);
   });
   return sql;
 }

@@ -154,6 +154,8 @@ TEST_F(Usage, ARequestIsFoundByItsIdWithOrWithoutATimeInIt) {
   EXPECT_THAT(ids({.request_id = timed, .newest_first = true}, 31), testing::ElementsAre(4));
   EXPECT_THAT(ids({.request_id = "req_1"}, 0), testing::ElementsAre(6));
   EXPECT_THAT(ids({.request_id = "req_2"}, 0), testing::IsEmpty());
+  store({{.time = noon + 30h, .request_id = timed, .outcome = Outcome::adjusted}});
+  EXPECT_THAT(ids({.request_id = timed}, 0), testing::ElementsAre(4, 31, 41));
 }
 
 TEST_F(Usage, TheLargestGroupsCanComeFirst) {
