@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cache, counting, flood, proxy, semantic, simulation, transcripts, watching
+from bench import cache, counting, flood, proxy, semantic, simulation, storage, transcripts, watching
 from bench.report import Row, print_rows
 
 
@@ -17,6 +17,7 @@ def main() -> int:
         "counting": counting.run,
         "flood": flood.run,
         "simulation": lambda: simulation.run(arguments.traces),
+        "storage": storage.run,
         "transcripts": transcripts.run,
         "watching": lambda: watching.run(arguments.traces),
     }

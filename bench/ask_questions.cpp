@@ -21,8 +21,9 @@ std::vector<reuse::Question> read_questions(bool guarded) {
     for (float& each : vector) std::cin >> each;
     std::string text;
     std::getline(std::cin.ignore(), text);
-    scope.append(" ").append(guarded ? reuse::guard_of(text) : "");
-    questions.push_back({"tenant", sha256(scope), std::move(vector)});
+    const reuse::Guard guard = guarded ? reuse::guard_of(text) : reuse::Guard{};
+    questions.push_back(
+        {"tenant", sha256(scope.append(" ").append(guard.marks)), std::move(vector), guard.words});
   }
   return questions;
 }

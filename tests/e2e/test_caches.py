@@ -312,6 +312,7 @@ def test_only_the_wording_of_the_last_message_may_differ(rig, engine):
         {"messages": saying("Can I feed 3 cats?")},
         {"messages": saying("Can't I feed 2 cats?")},
         {"messages": saying("Can I feed 2 dogs?")},
+        {"messages": saying("Can 2 cats feed me? I wonder.")},
         {"messages": [{"role": "system", "content": "Rhyme."}, *question]},
         {"messages": question, "temperature": 0.5},
         {"messages": question, "user": "someone"},

@@ -159,12 +159,24 @@ TEST(Guard, TellsApartWhatEmbeddingsDoNot) {
                                                                {"Turn it on", "Turn it off"},
                                                                {"Open on Monday?", "Open on Friday?"},
                                                                {"这是对的", "这不是对的"}};
-  for (const auto& [left, right] : pairs) EXPECT_NE(guard_of(left), guard_of(right)) << left;
+  for (const auto& [left, right] : pairs) EXPECT_NE(guard_of(left).marks, guard_of(right).marks) << left;
 }
 
 TEST(Guard, LetsWordingDiffer) {
-  EXPECT_EQ(guard_of("Why can't I top-up twelve cards?"), guard_of("I CANNOT top up 12 cards. Why?"));
-  EXPECT_EQ(guard_of("It isn’t here, “why”?"), guard_of("Why is it not here"));
+  EXPECT_EQ(guard_of("Why can't I top-up twelve cards?").marks,
+            guard_of("I CANNOT top up 12 cards. Why?").marks);
+  EXPECT_EQ(guard_of("It isn’t here, “why”?").marks, guard_of("Why is it not here").marks);
+}
+
+TEST(Guard, SeesWordsThatHaveChangedRolesButNotClausesThatHaveMoved) {
+  const auto swaps = [](std::string_view left, std::string_view right) {
+    return swaps_roles(guard_of(left).words, guard_of(right).words);
+  };
+  EXPECT_TRUE(swaps("I want to fly from Paris to Rome", "Flights from Rome to Paris?"));
+  EXPECT_TRUE(swaps("Is Go faster than Rust?", "is rust faster than go"));
+  EXPECT_FALSE(swaps("My card is lost. What now?", "What now? My card is lost."));
+  EXPECT_FALSE(swaps("Can I pay by card?", "I can pay by card?"));
+  EXPECT_FALSE(swaps("a a b", ""));
 }
 
 Question random_question(std::mt19937& random, std::string tenant = "acme") {

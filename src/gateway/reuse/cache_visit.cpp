@@ -125,18 +125,18 @@ void CacheVisit::on_embedded(std::vector<float> vector) {
   unasked.input = unasked.longest_prompt = {};
   const auto cap = output_cap_for(call_, unasked);
   if (vector.empty() || !cap) return miss();
-  vector_ = std::move(vector);
+  Guard guard = guard_of(keys_.question);
   std::string terms = terms_of(call_, keys_.setting, *cap);
   terms.append(rules_.semantic->model) += '\0';
   append_model(terms, *call_.policy().find_model(rules_.semantic->model));
   // A question may hold what is private to the one who asked it.
-  scope_ = sha256(terms.append(call_.record.user).append(1, '\0').append(guard_of(keys_.question)));
+  const Digest scope = sha256(terms.append(call_.record.user).append(1, '\0').append(guard.marks));
+  question_ = {place_.tenant, scope, std::move(vector), std::move(guard.words)};
 
   call_.context.shared.large_bodies.submit(
-      place_.tenant,
-      [&index = call_.context.shared.answers->questions, question = Question{place_.tenant, scope_, vector_},
-       threshold = rules_.semantic->threshold, life = call_.life,
-       resume = call_.resume_at(*this, &CacheVisit::on_nearest)]() mutable {
+      place_.tenant, [&index = call_.context.shared.answers->questions, question = *question_,
+                      threshold = rules_.semantic->threshold, life = call_.life,
+                      resume = call_.resume_at(*this, &CacheVisit::on_nearest)]() mutable {
         if (!life.expired()) resume(index.nearest(question, threshold, utc_now()));
       });
 }
@@ -149,9 +149,7 @@ void CacheVisit::on_nearest(std::optional<Digest> name) {
                   if (!result.has_failed) {
                     call_.context.shared.large_bodies.submit(
                         place_.tenant, [&index = call_.context.shared.answers->questions, name,
-                                        question = Question{place_.tenant, scope_, vector_}] {
-                          index.forget(question, *name);
-                        });
+                                        question = *question_] { index.forget(question, *name); });
                   }
                   miss();
                 });
@@ -211,17 +209,16 @@ void CacheVisit::on_recorded(State state, const SharedAnswer& answer) {
   if (state == State::abandoned) return lead_->drop();
   if (state != State::whole || !is_fit_to_store(*answer)) return lead_->drop(State::failed);
   const Duration exact_ttl = keys_.is_exact ? rules_.exact->ttl : Duration{};
-  const Duration semantic_ttl = vector_.empty() ? Duration{} : rules_.semantic->ttl;
+  const Duration semantic_ttl = question_ ? rules_.semantic->ttl : Duration{};
   if (exact_ttl == Duration{} && semantic_ttl == Duration{}) return lead_->drop(State::failed);
   lead_->store(answer, std::max(exact_ttl, semantic_ttl));
   // What stood under this name is out of date.
   if (!keys_.reads_cache) call_.context.shared.answers->flights.forget(place_);
-  if (vector_.empty()) return;
+  if (!question_) return;
   call_.context.shared.large_bodies.submit(
-      place_.tenant,
-      [&index = call_.context.shared.answers->questions, name = place_.digest,
-       question = Question{place_.tenant, scope_, std::move(vector_)}, expires = answer->made + semantic_ttl,
-       room = call_.policy().reuse->cache_room] { index.add(question, name, expires, room); });
+      place_.tenant, [&index = call_.context.shared.answers->questions, name = place_.digest,
+                      question = *question_, expires = answer->made + semantic_ttl,
+                      room = call_.policy().reuse->cache_room] { index.add(question, name, expires, room); });
 }
 
 }  // namespace tokenweir::reuse

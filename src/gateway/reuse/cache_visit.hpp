@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "gateway/reuse/lead.hpp"
+#include "gateway/reuse/question_index.hpp"
 #include "gateway/reuse/replay.hpp"
 
 namespace tokenweir::reuse {
@@ -57,8 +58,7 @@ class CacheVisit {
   std::optional<Lead> lead_;
   Reuse offered_as_ = Reuse::none;
   std::shared_ptr<Embedding> embedding_;
-  Digest scope_{};
-  std::vector<float> vector_;  // Empty unless the question has been embedded.
+  std::optional<Question> question_;  // Once it has been embedded.
 };
 
 }  // namespace tokenweir::reuse

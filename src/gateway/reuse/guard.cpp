@@ -1,7 +1,7 @@
 #include "gateway/reuse/guard.hpp"
 
 #include <algorithm>
-#include <vector>
+#include <optional>
 
 #include <absl/strings/ascii.h>
 
@@ -91,9 +91,10 @@ struct Marks {
 
 }  // namespace
 
-std::string guard_of(std::string_view question) {
+Guard guard_of(std::string_view question) {
   const std::string text = plain(question) + ' ';
   Marks marks;
+  WordHashes words;
   std::string word;
   for (std::size_t at = 0; at < text.size(); ++at) {
     if (is_inside(text, at)) {
@@ -102,7 +103,10 @@ std::string guard_of(std::string_view question) {
     }
     const bool is_hyphen =
         text[at] == '-' && word.size() > 1 && is_letter(word.back()) && is_letter(text[at + 1]);
-    if (!word.empty()) marks.add(word);
+    if (!word.empty()) {
+      marks.add(word);
+      words.push_back(static_cast<std::uint32_t>(std::hash<std::string>{}(word)));
+    }
     word.clear();
     const bool is_sign =
         signs.find(text[at]) != std::string::npos || (text[at] == '!' && text[at + 1] == '=');
@@ -110,7 +114,27 @@ std::string guard_of(std::string_view question) {
   }
   std::ranges::sort(marks.unordered);
   for (const std::string& each : marks.unordered) marks.ordered.append(1, ';').append(each);
-  return marks.ordered;
+  return {std::move(marks.ordered), std::move(words)};
+}
+
+bool swaps_roles(const WordHashes& left, const WordHashes& right) {
+  // Where each word of `left` stands in `right`, if each has it once.
+  std::vector<std::optional<std::ptrdiff_t>> places;
+  for (const std::uint32_t word : left) {
+    const bool is_single = std::ranges::count(left, word) == 1 && std::ranges::count(right, word) == 1;
+    places.push_back(is_single ? std::optional{std::ranges::find(right, word) - right.begin()}
+                               : std::nullopt);
+  }
+  std::ptrdiff_t latest_before = 0;
+  for (std::size_t middle = 0; middle < left.size(); ++middle) {
+    std::ptrdiff_t earliest_after = latest_before;
+    for (std::size_t at = middle + 1; at < left.size(); ++at)
+      earliest_after = std::min(earliest_after, places[at].value_or(earliest_after));
+    if (std::count(right.begin() + earliest_after, right.begin() + latest_before, left[middle]) > 0)
+      return true;
+    latest_before = std::max(latest_before, places[middle].value_or(0));
+  }
+  return false;
 }
 
 }  // namespace tokenweir::reuse

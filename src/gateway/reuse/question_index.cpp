@@ -59,10 +59,12 @@ class Scope {
   bool empty() const { return entries_.empty(); }
   Bytes bytes() const {
     const Bytes each = vector_size_ + question_overhead;
-    return each * std::ssize(entries_) + (graph_ ? graph_overhead + each * std::ssize(labelled_) : Bytes{0});
+    return each * std::ssize(entries_) + words_size_ +
+           (graph_ ? graph_overhead + each * std::ssize(labelled_) : Bytes{0});
   }
 
-  std::optional<Digest> nearest(const std::vector<float>& vector, double threshold) const {
+  std::optional<Digest> nearest(const Question& question, double threshold) const {
+    const std::vector<float>& vector = question.vector;
     std::optional<Digest> best;
     double least = threshold - rounding;
     const auto consider = [&](const Digest& name, const Entry& entry) {
@@ -77,12 +79,13 @@ class Scope {
       const Digest& name = labelled_[found.top().second];
       consider(name, entries_.at(name));
     }
-    return best;
+    return best && swaps_roles(question.words, entries_.at(*best).words) ? std::nullopt : best;
   }
 
   // Requires a new name.
-  void add(const Digest& name, const std::vector<float>& vector, bool may_grow_graph) {
-    Entry& entry = entries_[name] = {vector};
+  void add(const Digest& name, const Question& question, bool may_grow_graph) {
+    Entry& entry = entries_[name] = {question.vector, question.words};
+    words_size_ += entry.words_size();
     if (graph_) return link(name, entry);
     if (entries_.size() <= most_scanned || !may_grow_graph) return;
     graph_ =
@@ -92,10 +95,11 @@ class Scope {
   }
 
   void remove(const Digest& name) {
-    const std::size_t label = entries_.extract(name).mapped().label;
+    const Entry entry = std::move(entries_.extract(name).mapped());
+    words_size_ -= entry.words_size();
     if (graph_ && entries_.size() > most_scanned / 2) {
-      graph_->markDelete(label);
-      return free_labels_.push_back(label);
+      graph_->markDelete(entry.label);
+      return free_labels_.push_back(entry.label);
     }
     graph_.reset();
     labelled_ = std::vector<Digest>{};
@@ -105,7 +109,10 @@ class Scope {
  private:
   struct Entry {
     std::vector<float> vector;
+    WordHashes words;
     std::size_t label = 0;
+
+    Bytes words_size() const { return Bytes{sizeof(WordHashes::value_type)} * std::ssize(words); }
   };
 
   // A graph never gives a point's memory back, so labels are used again.
@@ -123,6 +130,7 @@ class Scope {
 
   CosineSpace space_;
   Bytes vector_size_;
+  Bytes words_size_;
   std::map<Digest, Entry> entries_;
   std::unique_ptr<hnswlib::HierarchicalNSW<float>> graph_;
   std::vector<Digest> labelled_;
@@ -142,7 +150,7 @@ class QuestionIndex::Holding {
 
   std::optional<Digest> nearest(const Question& question, double threshold) const {
     const auto scope = scopes_.find(scope_of(question));
-    return scope == scopes_.end() ? std::nullopt : scope->second.nearest(question.vector, threshold);
+    return scope == scopes_.end() ? std::nullopt : scope->second.nearest(question, threshold);
   }
 
   void add(const Question& question, const Digest& name, Time expires, const AnswerRoom& room) {
@@ -154,7 +162,7 @@ class QuestionIndex::Holding {
     const Id id{scope_of(question), name};
     Scope& scope = scopes_.try_emplace(id.first, question.vector.size()).first->second;
     const Bytes before = scope.bytes();
-    scope.add(name, question.vector, !is_over(before + graph_overhead));
+    scope.add(name, question, !is_over(before + graph_overhead));
     grow(scope.bytes() - before);
     expiries_[id] = by_expiry_.emplace(expires, id);
     while (!by_expiry_.empty() && is_over(Bytes{0})) remove(by_expiry_.begin());

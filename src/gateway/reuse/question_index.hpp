@@ -1,4 +1,4 @@
-// Finds the answered question that is most like a new one. It keeps vectors and digests, never text.
+// Finds the answered question that is most like a new one. It keeps vectors and hashes, never text.
 #pragma once
 
 #include <atomic>
@@ -11,6 +11,7 @@
 
 #include "config/settings/reuse.hpp"
 #include "core/secret.hpp"
+#include "gateway/reuse/guard.hpp"
 
 namespace tokenweir::reuse {
 
@@ -18,6 +19,7 @@ struct Question {
   std::string tenant;
   Digest scope{};             // Of all that must be equal for two questions to share an answer.
   std::vector<float> vector;  // Of length 1.
+  WordHashes words;
 };
 
 // Thread-safe, and tenants don't wait for each other. A call can take milliseconds, so it is not for I/O
@@ -29,7 +31,8 @@ class QuestionIndex {
     Bytes bytes;
   };
 
-  // The name of the answer, if the cosine of the two questions is at least `threshold`.
+  // The name of the answer, if the cosine of the two questions is at least `threshold` and no roles are
+  // swapped.
   std::optional<Digest> nearest(const Question& question, double threshold, Time now);
   // Those of the tenant's that would expire first make room. If that is not enough, it is not added.
   void add(const Question& question, const Digest& name, Time expires, const AnswerRoom& room);

@@ -36,6 +36,8 @@ void Replay::reserve(Reuse how) {
   ticket.takes_no_slot = true;
   // An agent that goes round in circles must run out of steps even if every answer is cached.
   if (how != Reuse::replayed && call_.submission->ask.choices > 0) ticket.counts.steps = 1;
+  // Its caller will run the tools that it has declared, wherever the answer comes from.
+  if (how != Reuse::replayed) add_tool_plan(call_.submission->task, ticket);
   hold_.emplace(call_.context.shared.ledger, std::move(ticket), call_.record);
   if (auto verdict = hold_->reserve(call_.resume_at(*this, &Replay::on_verdict)))
     on_verdict(std::move(*verdict));
