@@ -38,8 +38,12 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   read_services(root, *policy);
   read_jwt(root, *policy);
   read_mcp(root, draft);
-  read_upstreams(root, draft);
-  read_models(root, draft);
+  const bool serves_only_tools =
+      root["mcp_servers"] && !root["upstreams"] && !root["models"] && !root["passthrough"];
+  if (!serves_only_tools) {
+    read_upstreams(root, draft);
+    read_models(root, draft);
+  }
   resolve_models(root, draft);
   read_passthrough(root, draft);
   read_hosted_tools(root, draft);

@@ -129,6 +129,7 @@ StoreSettings read_shared_store(const Field& map) {
   store.local_share = read_local_share(map["on_outage"]);
   assign(store.timeout, map["timeout"].timeout());
   assign(store.lease, map["lease"].timeout());
+  if (store.timeout < 10ms) map["timeout"].reject("must be at least 10ms");
   if (store.lease < 1s) map["lease"].reject("must be at least 1s");
   return store;
 }

@@ -41,6 +41,7 @@ void read_kv(const Field& map, CapacitySettings& settings) {
   if (tokens || memory) {
     settings.names_kv = true;
     settings.capacity.kv_tokens = tokens.tokens();
+    tokens.check_exact(settings.capacity.kv_tokens.value_or(Tokens{}).n);
     settings.kv_memory = memory.size();
     settings.kv_memory_field = memory;
   }

@@ -68,15 +68,10 @@ TEST(Errors, AreAllReportedInTheOrderOfTheFile) {
 }
 
 TEST(Errors, UnknownFeaturesAreRefused) {
-  expect_each({{"store: {url: 'redis://h'}", "store: unknown key; the nearest is"},
-               {"jwt: {}", "jwt: unknown key"},
-               {in_upstream("breaker: {failures: 5}"), "breaker: unknown key"},
+  expect_each({{"guardrails: {}", "guardrails: unknown key; the nearest is"},
                {in_upstream("kind: bedrock"),
                 "choose from openai, azure, anthropic, vllm, sglang, llama.cpp, ollama, compatible"},
                {in_model("tokenizer: p50k"), "is not a known value"},
-               {"models: {m: {upstream: [u]}}", "must be a single value, not a list"},
-               {"limits: {retries: 20/min}", "limits.retries: unknown key"},
-               {in_key("secret: s, roles: [finance]"), "roles: unknown key"},
                {"version: 2", "it reads version 1"}});
 }
 

@@ -15,6 +15,12 @@ std::string id_from(std::string_view prefix, std::string_view text) {
   return std::string{prefix} + hex(sha256(text)).substr(0, digits);
 }
 
+// A journal that was repaired numbers its entries afresh from some point.
+void note(std::vector<std::int64_t>& numbers, std::int64_t number) {
+  numbers.erase(std::ranges::lower_bound(numbers, number), numbers.end());
+  numbers.push_back(number);
+}
+
 void set_settings(TenantRecord& record, const json::Object& details) {
   record.settings = details["settings"].source;
   record.is_over_file = details["over_file"].source == "true";
@@ -87,7 +93,7 @@ class Replay {
       TenantRecord& record = roster_.tenants[name];
       record.import(json::Object::parse(item.source).value_or(json::Object{}), entry_.time);
       for (const auto& [key_name, key] : record.keys) roster_.keys_by_id[key.id] = {name, key_name};
-      roster_.history[name].push_back(entry_.number);
+      note(roster_.history[name], entry_.number);
       touched_.tenants.push_back(name);
     }
   }
@@ -139,6 +145,8 @@ class Replay {
 
   void rotate_key() {
     KeyRecord& key = touch_key();
+    // A journal that was repaired shows entries again, and this one must not retire its own secret.
+    if (std::ranges::count(key.secrets, config::parse_digest(details_.text("sha256")).value) > 0) return;
     retire_all(key, parse_time(details_.text("overlap_until")).value_or(long_ago));
     add_secret(key, details_);
   }
@@ -194,7 +202,7 @@ void TenantRecord::import(const json::Object& details, Time time) {
 }
 
 Touched Roster::apply(const JournalEntry& entry) {
-  if (!entry.tenant.empty()) history[entry.tenant].push_back(entry.number);
+  if (!entry.tenant.empty()) note(history[entry.tenant], entry.number);
   if (std::ranges::none_of(own_topics,
                            [&](std::string_view topic) { return entry.action.starts_with(topic); }))
     return {};

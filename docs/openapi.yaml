@@ -1,0 +1,1114 @@
+openapi: 3.1.0
+info:
+  title: tokenweir admin API
+  version: "1"
+  description: >-
+    The admin port. Money is a decimal string in US dollars, and times are RFC 3339 in UTC. An unknown parameter
+    or member of a request is refused. Answers may gain members. `x-tokenweir-actor` names who is acting, for the
+    audit log. The read-only token takes only GET.
+servers:
+  - url: http://127.0.0.1:8081
+security:
+  - token: []
+
+paths:
+  /admin/v1/keys:
+    get:
+      operationId: listKeys
+      summary: List keys, by tenant and name
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/KeysPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createKey
+      summary: Make a key. Its secret is in this answer and nowhere else
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NewKey"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/IssuedKey"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/keys/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getKey
+      summary: Show a key, its resolved settings and its counters
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/KeyDetail"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: updateKey
+      summary: Merge settings into a key of the admin API; null removes one
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Key"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: revokeKey
+      summary: Revoke a key, also one of the file. Safe to repeat
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Key"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/keys/{id}/rotate:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: rotateKey
+      summary: Give a key a new secret. It keeps its id and its counters
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Rotation"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/IssuedKey"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /admin/v1/tenants:
+    get:
+      operationId: listTenants
+      summary: List tenants, by name
+      parameters:
+        - {name: search, in: query, description: "A part of the name, in any case", schema: {type: string}}
+        - {name: tier, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/TenantsPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: importTenants
+      summary: Add or replace up to 1,000 tenants, with their projects, users and keys; all or none
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Import"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Imported"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/tenants/{tenant}:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getTenant
+      summary: Show a tenant, and how its limits stand
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/TenantDetail"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    put:
+      operationId: putTenant
+      summary: Add a tenant, or replace what the admin API has set for it
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/TenantSettings"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: patchTenant
+      summary: Add a tenant, or merge settings into it; null removes one
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/TenantSettings"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteTenant
+      summary: Delete a tenant and revoke its keys, or put one of the file back as it is written
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Deleted"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/tenants/{tenant}/projects:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: listProjects
+      summary: List a tenant's projects
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/ProjectsPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/tenants/{tenant}/projects/{project}:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+      - {name: project, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: putProject
+      summary: Add a project, or replace what the admin API has set for it
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Part"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: patchProject
+      summary: Add a project, or merge settings into it; null removes one
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Part"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteProject
+      summary: Remove what the admin API has set for a project
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Deleted"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/tenants/{tenant}/users:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: listUsers
+      summary: List a tenant's named users
+      parameters:
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/UsersPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/tenants/{tenant}/users/{user}:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+      - {name: user, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: putUser
+      summary: Add a user, or replace what the admin API has set for it
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Part"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    patch:
+      operationId: patchUser
+      summary: Add a user, or merge settings into it; null removes one
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Settings"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Part"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: deleteUser
+      summary: Remove what the admin API has set for a user
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Deleted"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /admin/v1/blocks:
+    get:
+      operationId: listBlocks
+      summary: List the blocks in force
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/BlocksPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createBlock
+      summary: Block a tenant, a key or a user, in place of any earlier block of the same
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NewBlock"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Block"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/blocks/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: deleteBlock
+      summary: Lift a block
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Block"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/increases:
+    get:
+      operationId: listIncreases
+      summary: List the increases in force
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/IncreasesPage"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      operationId: createIncrease
+      summary: Raise limits until a time
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NewIncrease"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Increase"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/increases/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    delete:
+      operationId: endIncrease
+      summary: End an increase early
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Increase"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/adjustments:
+    post:
+      operationId: adjust
+      summary: Charge, refund or top up, once for each id
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NewAdjustment"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Adjustment"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/audit:
+    get:
+      operationId: listAudit
+      summary: What operators have changed, newest first
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/after"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Audit"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /admin/v1/usage:
+    get:
+      operationId: getUsage
+      summary: What was used and spent
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/project"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/day"
+        - $ref: "#/components/parameters/hour"
+        - $ref: "#/components/parameters/task"
+        - $ref: "#/components/parameters/tool"
+        - $ref: "#/components/parameters/error_code"
+        - $ref: "#/components/parameters/limit_name"
+        - $ref: "#/components/parameters/shadow_limit"
+        - $ref: "#/components/parameters/having"
+        - $ref: "#/components/parameters/format"
+        - $ref: "#/components/parameters/group_by"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/groups"
+      responses:
+        "200":
+          description: By `format`. CSV and JSON Lines have a row for each group or record.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Usage"}}
+            text/csv: {schema: {type: string}}
+            application/x-ndjson: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/shadow:
+    get:
+      operationId: getShadow
+      summary: The requests that shadow limits would have refused, by tenant and limit unless grouped otherwise
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/project"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/day"
+        - $ref: "#/components/parameters/hour"
+        - $ref: "#/components/parameters/task"
+        - $ref: "#/components/parameters/tool"
+        - $ref: "#/components/parameters/error_code"
+        - $ref: "#/components/parameters/limit_name"
+        - $ref: "#/components/parameters/shadow_limit"
+        - $ref: "#/components/parameters/having"
+        - $ref: "#/components/parameters/format"
+        - $ref: "#/components/parameters/group_by"
+        - $ref: "#/components/parameters/sort"
+        - $ref: "#/components/parameters/groups"
+      responses:
+        "200":
+          description: By `format`. CSV and JSON Lines have a row for each group or record.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Usage"}}
+            text/csv: {schema: {type: string}}
+            application/x-ndjson: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/records:
+    get:
+      operationId: listRecords
+      summary: This replica's single usage records
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/from"
+        - $ref: "#/components/parameters/to"
+        - $ref: "#/components/parameters/project"
+        - $ref: "#/components/parameters/key"
+        - $ref: "#/components/parameters/user"
+        - $ref: "#/components/parameters/model"
+        - $ref: "#/components/parameters/day"
+        - $ref: "#/components/parameters/hour"
+        - $ref: "#/components/parameters/task"
+        - $ref: "#/components/parameters/tool"
+        - $ref: "#/components/parameters/error_code"
+        - $ref: "#/components/parameters/limit_name"
+        - $ref: "#/components/parameters/shadow_limit"
+        - $ref: "#/components/parameters/having"
+        - $ref: "#/components/parameters/format"
+        - {name: request_id, in: query, schema: {type: string}}
+        - {name: outcome, in: query, schema: {type: string}}
+        - {name: order, in: query, schema: {enum: [oldest, newest]}}
+        - {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 10000, default: 1000}}
+        - {name: after, in: query, description: The `next` of the page before, schema: {type: integer}}
+      responses:
+        "200":
+          description: By `format`. CSV and JSON Lines have a row for each group or record.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/Records"}}
+            text/csv: {schema: {type: string}}
+            application/x-ndjson: {schema: {type: string}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/counters:
+    get:
+      operationId: listCounters
+      summary: One tenant's counters or, with no tenant, the shared ones
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Counters"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/caps:
+    get:
+      operationId: listCaps
+      summary: The shared spend caps and those of the named tenants, fullest first
+      parameters:
+        - {name: tenant, in: query, schema: {type: array, items: {type: string}, maxItems: 50}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Caps"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/caps/{tenant}:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: listTenantCaps
+      summary: Every limit of one tenant, fullest first
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Caps"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/live:
+    get:
+      operationId: getLive
+      summary: What is running and waiting, and whether the token may change things
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Live"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Prometheus metrics
+      responses:
+        "200": {description: OK, content: {text/plain: {schema: {type: string}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /admin/v1/tasks:
+    get:
+      operationId: listTasks
+      summary: Agents' tasks, the latest first
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - {name: from, in: query, description: By default a day ago, schema: {type: string}}
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Tasks"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/tasks/{tenant}/{task}:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+      - {name: task, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getTask
+      summary: One task with its descendants, its budgets and its tree of calls
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/TaskDetail"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/approvals:
+    get:
+      operationId: listApprovals
+      summary: Tool calls that need a person, oldest first
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - {name: status, in: query, schema: {enum: [pending, approved, denied, used, expired, all], default: pending}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Approvals"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/approvals/{id}:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    get:
+      operationId: getApproval
+      summary: Show one
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/approvals/{id}/approve:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: approve
+      summary: Let a pending call run once
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/approvals/{id}/deny:
+    parameters:
+      - {name: id, in: path, required: true, schema: {type: string}}
+    post:
+      operationId: deny
+      summary: Refuse a pending call, or take back an approval that was not yet used
+      requestBody: {content: {application/json: {schema: {$ref: "#/components/schemas/Decision"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Approval"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /admin/v1/risk:
+    get:
+      operationId: listRisk
+      summary: Tenants and keys with a score or an override, highest first
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Risk"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/risk/{tenant}/override:
+    parameters:
+      - {name: tenant, in: path, required: true, schema: {type: string}}
+    put:
+      operationId: setOverride
+      summary: Decide the response to a tenant or a key, whatever its score
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/NewOverride"}}}}
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/RiskSubject"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: clearOverride
+      summary: Go by the score again
+      parameters: [{name: key, in: query, schema: {type: string}}]
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/RiskSubject"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+  /admin/v1/cache:
+    get:
+      operationId: getCache
+      summary: This process's hits and misses since it started
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/CacheStats"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      operationId: purgeCache
+      summary: Forget cached answers; with no tenant, everybody's
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Purged"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /admin/v1/idempotency:
+    delete:
+      operationId: purgeIdempotency
+      summary: Forget the answers kept for Idempotency-Key; with no tenant, everybody's
+      parameters:
+        - $ref: "#/components/parameters/tenant"
+      responses:
+        "200": {description: OK, content: {application/json: {schema: {$ref: "#/components/schemas/Purged"}}}}
+        default: {$ref: "#/components/responses/Error"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: admin.token or admin.read_token}
+  parameters:
+    tenant: {name: tenant, in: query, description: Only this tenant's, schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 1000, default: 100}}
+    after: {name: after, in: query, description: The `next` of the page before, schema: {type: string}}
+    from: {name: from, in: query, description: "A date or a time", schema: {type: string}}
+    to: {name: to, in: query, description: "A date or a time, which is left out", schema: {type: string}}
+    project: {name: project, in: query, description: "Only records with this value", schema: {type: string}}
+    key: {name: key, in: query, description: "Only records with this value", schema: {type: string}}
+    user: {name: user, in: query, description: "Only records with this value", schema: {type: string}}
+    model: {name: model, in: query, description: "Only records with this value", schema: {type: string}}
+    day: {name: day, in: query, description: "Only records with this value", schema: {type: string}}
+    hour: {name: hour, in: query, description: "Only records with this value", schema: {type: string}}
+    task: {name: task, in: query, description: "Only records with this value", schema: {type: string}}
+    tool: {name: tool, in: query, description: "Only records with this value", schema: {type: string}}
+    error_code: {name: error_code, in: query, description: "Only records with this value", schema: {type: string}}
+    limit_name: {name: limit_name, in: query, description: "Only records with this value", schema: {type: string}}
+    shadow_limit: {name: shadow_limit, in: query, description: "Only records with this value", schema: {type: string}}
+    having: {name: having, in: query, description: "Names of filters, with commas; only records that have a value there", schema: {type: string}}
+    format: {name: format, in: query, schema: {enum: [json, csv, jsonl], default: json}}
+    group_by: {name: group_by, in: query, description: "Names of filters, with commas", schema: {type: string}}
+    sort: {name: sort, in: query, schema: {enum: [name, cost_usd, requests, refused, recent]}}
+    groups: {name: limit, in: query, schema: {type: integer, minimum: 1, maximum: 250000, default: 10000}}
+  responses:
+    Error:
+      description: >-
+        400 invalid_request, 401 invalid_api_key, 403 permission_denied, 404 not_found, 405 method_not_allowed,
+        409 conflict, 413 request_too_large, 422 idempotency_key_reused, 503 store_unavailable
+      content: {application/json: {schema: {$ref: "#/components/schemas/Error"}}}
+  schemas:
+    Usd: {type: string, pattern: "^-?[0-9]+\\.[0-9]{9}$"}
+    Amount: {description: "Dollars for spend, otherwise a count", oneOf: [{$ref: "#/components/schemas/Usd"}, {type: integer}]}
+    Settings:
+      description: The keys and values that the configuration file takes at that level. No variable is expanded.
+      type: object
+      examples: [{tier: business, limits: {spend: [$50/day, $1000/month]}}]
+    Error:
+      type: object
+      required: [error]
+      properties:
+        error: {$ref: "#/components/schemas/ErrorDetail"}
+    ErrorDetail:
+      type: object
+      required: [message, type, code]
+      properties:
+        message: {type: string}
+        type: {type: string}
+        code: {type: string}
+        param: {type: [string, "null"]}
+    Deleted:
+      type: object
+      required: [deleted]
+      properties:
+        deleted: {type: string}
+    Key:
+      type: object
+      required: [id, tenant, name, source, status, project, user, hint, created_at, expires, problem, settings]
+      properties:
+        id: {type: string}
+        tenant: {type: string}
+        name: {type: string}
+        source: {enum: [file, api]}
+        status: {enum: [active, expired, revoked, blocked, invalid]}
+        project: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        hint: {type: [string, "null"], description: "The end of its newest secret"}
+        created_at: {type: [string, "null"], format: date-time}
+        expires: {type: [string, "null"], format: date-time}
+        problem: {type: [string, "null"], description: "Why it is invalid"}
+        settings: {type: [object, "null"]}
+    IssuedKey:
+      allOf: [{$ref: "#/components/schemas/Key"}]
+      type: object
+      required: [secret]
+      properties:
+        secret: {type: [string, "null"], description: "Null if the request gave sha256"}
+    KeyDetail:
+      allOf: [{$ref: "#/components/schemas/Key"}]
+      type: object
+      required: [resolved, counters]
+      properties:
+        resolved: {type: [object, "null"], description: "As in check --json"}
+        counters: {type: array, items: {$ref: "#/components/schemas/Counter"}}
+    NewKey:
+      type: object
+      description: Takes every other setting of a key in the file, but `secret`.
+      additionalProperties: true
+      required: [tenant, name]
+      properties:
+        tenant: {type: string}
+        name: {type: string}
+        sha256: {type: string, description: "The digest of a secret of your own"}
+        project: {type: string}
+        user: {type: string}
+        expires: {type: string}
+    Rotation:
+      type: object
+      properties:
+        overlap: {type: string, description: "How long the old secrets go on working, such as 24h"}
+    Tenant:
+      type: object
+      required: [name, source, tier, keys, blocked, problem]
+      properties:
+        name: {type: string}
+        source: {enum: [file, api, file+api, jwt]}
+        tier: {type: [string, "null"]}
+        keys: {type: integer}
+        blocked: {type: boolean}
+        problem: {type: [string, "null"], description: "Why its requests are refused"}
+    TenantSettings:
+      allOf: [{$ref: "#/components/schemas/Tenant"}]
+      type: object
+      required: [settings]
+      properties:
+        settings: {type: [object, "null"], description: "As set through the admin API"}
+    TenantDetail:
+      allOf: [{$ref: "#/components/schemas/TenantSettings"}]
+      type: object
+      required: [resolved, counters, blocks, increases]
+      properties:
+        resolved: {type: [object, "null"], description: "As in check --json"}
+        counters: {type: array, items: {$ref: "#/components/schemas/Counter"}}
+        blocks: {type: array, items: {$ref: "#/components/schemas/Block"}}
+        increases: {type: array, items: {$ref: "#/components/schemas/Increase"}}
+    Part:
+      type: object
+      required: [name, settings, limits]
+      properties:
+        name: {type: string}
+        settings: {type: [object, "null"], description: "As set through the admin API"}
+        limits: {type: array, items: {$ref: "#/components/schemas/Limit"}}
+    Limit:
+      type: object
+      required: [meter, shape, period, amount, mode]
+      properties:
+        meter: {type: string}
+        shape: {enum: [bucket, window, gauge]}
+        period: {type: [string, "null"]}
+        amount: {$ref: "#/components/schemas/Amount"}
+        burst: {type: integer}
+        mode: {enum: [enforce, shadow]}
+    Import:
+      type: object
+      required: [tenants]
+      properties:
+        tenants: {type: object, description: "Maps each name to a tenant as the file has it, but a key has no secret"}
+    Imported:
+      type: object
+      required: [tenants, keys]
+      properties:
+        tenants: {type: integer}
+        keys: {type: array, items: {$ref: "#/components/schemas/ImportedKey"}}
+    ImportedKey:
+      type: object
+      required: [id, tenant, name, secret]
+      properties:
+        id: {type: string}
+        tenant: {type: string}
+        name: {type: string}
+        secret: {type: [string, "null"], description: "Null if the key was there, or came with sha256"}
+    NewBlock:
+      type: object
+      required: [tenant, reason]
+      properties:
+        tenant: {type: string}
+        key: {type: string, description: "A key's name"}
+        user: {type: string}
+        reason: {type: string}
+        duration: {type: string}
+        expires: {type: string}
+    Block:
+      type: object
+      required: [id, tenant, key, user, reason, actor, created_at, expires]
+      properties:
+        id: {type: string}
+        tenant: {type: string}
+        key: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        reason: {type: string}
+        actor: {type: string}
+        created_at: {type: string, format: date-time}
+        expires: {type: [string, "null"], format: date-time}
+    NewIncrease:
+      type: object
+      required: [tenant, add, requested_by, approved_by, reason]
+      properties:
+        tenant: {type: string}
+        project: {type: string}
+        key: {type: string}
+        user: {type: string}
+        model: {type: string, description: "A name in by_model"}
+        add: {type: object, description: "Meters and amounts, as under limits"}
+        duration: {type: string, description: "This or expires is required"}
+        expires: {type: string}
+        requested_by: {type: string}
+        approved_by: {type: string}
+        reason: {type: string}
+    Increase:
+      type: object
+      required: [id, tenant, project, key, user, model, add, requested_by, approved_by, reason, actor, created_at, expires]
+      properties:
+        id: {type: string}
+        tenant: {type: string}
+        project: {type: [string, "null"]}
+        key: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        model: {type: [string, "null"]}
+        add: {type: object}
+        requested_by: {type: string}
+        approved_by: {type: string}
+        reason: {type: string}
+        actor: {type: string}
+        created_at: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+    NewAdjustment:
+      type: object
+      required: [id, tenant, kind, amount_usd, reason]
+      properties:
+        id: {type: string, description: "Your own name for it, unique among all tenants"}
+        tenant: {type: string}
+        kind: {enum: [charge, refund, top_up]}
+        amount_usd: {type: [string, number]}
+        reason: {type: string}
+        project: {type: string}
+        key: {type: string}
+        user: {type: string}
+        model: {type: string}
+        request_id: {type: string}
+        time: {type: string}
+    Adjustment:
+      type: object
+      required: [id, tenant, kind, amount_usd, reason, project, key, user, model, request_id, time, actor, created_at, replayed, counters]
+      properties:
+        id: {type: string}
+        tenant: {type: string}
+        kind: {enum: [charge, refund, top_up]}
+        amount_usd: {$ref: "#/components/schemas/Usd"}
+        reason: {type: string}
+        project: {type: [string, "null"]}
+        key: {type: [string, "null"]}
+        user: {type: [string, "null"]}
+        model: {type: [string, "null"]}
+        request_id: {type: [string, "null"]}
+        time: {type: [string, "null"], format: date-time}
+        actor: {type: string}
+        created_at: {type: string, format: date-time}
+        replayed: {type: boolean}
+        counters: {type: array, items: {$ref: "#/components/schemas/Counter"}}
+    Audit:
+      type: object
+      required: [next, entries]
+      properties:
+        next: {type: [string, "null"]}
+        entries: {type: array, items: {$ref: "#/components/schemas/AuditEntry"}}
+    AuditEntry:
+      type: object
+      required: [number, time, actor, action, tenant, details]
+      properties:
+        number: {type: integer}
+        time: {type: string, format: date-time}
+        actor: {type: string}
+        action: {type: string}
+        tenant: {type: [string, "null"]}
+        details: {type: object}
+    Counters:
+      type: object
+      required: [counters]
+      properties:
+        counters: {type: array, items: {$ref: "#/components/schemas/Counter"}}
+    Counter:
+      type: object
+      required: [scope, name, model, meter, period, shape, limit, used, held, remaining, resets_at]
+      properties:
+        scope: {type: string}
+        name: {type: string}
+        model: {type: [string, "null"]}
+        meter: {type: string}
+        period: {type: [string, "null"]}
+        shape: {enum: [bucket, window, gauge]}
+        limit: {$ref: "#/components/schemas/Amount"}
+        used: {$ref: "#/components/schemas/Amount"}
+        held: {$ref: "#/components/schemas/Amount"}
+        remaining: {$ref: "#/components/schemas/Amount"}
+        resets_at: {type: [string, "null"], format: date-time}
+    Totals:
+      type: object
+      required: [requests, refused, input_tokens, output_tokens, cached_input_tokens, reasoning_tokens, estimated, retries, refused_retries, tool_calls, tool_units, cache_hits, replays, cost_usd, recovered_usd, adjusted_usd, saved_usd]
+      properties:
+        requests: {type: integer}
+        refused: {type: integer}
+        input_tokens: {type: integer}
+        output_tokens: {type: integer}
+        cached_input_tokens: {type: integer}
+        reasoning_tokens: {type: integer}
+        estimated: {type: integer}
+        retries: {type: integer}
+        refused_retries: {type: integer}
+        tool_calls: {type: integer}
+        tool_units: {type: integer}
+        cache_hits: {type: integer}
+        replays: {type: integer}
+        cost_usd: {$ref: "#/components/schemas/Usd"}
+        recovered_usd: {$ref: "#/components/schemas/Usd"}
+        adjusted_usd: {$ref: "#/components/schemas/Usd"}
+        saved_usd: {$ref: "#/components/schemas/Usd"}
+        held_usd: {$ref: "#/components/schemas/Usd"}
+        in_flight: {type: integer}
+    Usage:
+      allOf: [{$ref: "#/components/schemas/Totals"}]
+      type: object
+      properties:
+        groups: {type: array, items: {$ref: "#/components/schemas/UsageGroup"}}
+        truncated: {type: boolean}
+    UsageGroup:
+      allOf: [{$ref: "#/components/schemas/Totals"}]
+      type: object
+      required: [first_at, last_at]
+      properties:
+        first_at: {type: [string, "null"], format: date-time}
+        last_at: {type: [string, "null"], format: date-time}
+        tenant: {type: string}
+        project: {type: string}
+        key: {type: string}
+        user: {type: string}
+        model: {type: string}
+        day: {type: string}
+        hour: {type: string}
+        task: {type: string}
+        tool: {type: string}
+        error_code: {type: string}
+        limit_name: {type: string}
+        shadow_limit: {type: string}
+    Records:
+      type: object
+      required: [records, next]
+      properties:
+        records: {type: array, items: {$ref: "#/components/schemas/Record"}}
+        next: {type: [integer, "null"]}
+    Record:
+      type: object
+      description: Has the other members of a line of the access log too.
+      additionalProperties: true
+      required: [time, request_id, status, outcome, cost_usd]
+      properties:
+        time: {type: string, format: date-time}
+        request_id: {type: string}
+        status: {type: integer}
+        outcome: {type: string}
+        cost_usd: {$ref: "#/components/schemas/Usd"}
+    Caps:
+      type: object
+      required: [total, caps]
+      properties:
+        total: {type: integer}
+        caps: {type: array, items: {$ref: "#/components/schemas/Cap"}}
+    Cap:
+      type: object
+      required: [scope, name, meter, shape, mode, limit, used, held]
+      properties:
+        tenant: {type: string}
+        scope: {type: string}
+        name: {type: string}
+        model: {type: string}
+        meter: {type: string}
+        period: {type: string}
+        shape: {enum: [bucket, window, gauge]}
+        mode: {enum: [enforce, shadow]}
+        limit: {$ref: "#/components/schemas/Amount"}
+        used: {$ref: "#/components/schemas/Amount"}
+        held: {$ref: "#/components/schemas/Amount"}
+        starts_at: {type: string, format: date-time}
+        resets_at: {type: string, format: date-time}
+    Live:
+      type: object
+      required: [time, may_change, store_healthy, shared_store, draining, held_usd, in_flight, waiting, active_tenants, tenants, replicas]
+      properties:
+        time: {type: string, format: date-time}
+        may_change: {type: boolean}
+        store_healthy: {type: boolean}
+        shared_store: {type: boolean}
+        draining: {type: boolean}
+        held_usd: {$ref: "#/components/schemas/Usd"}
+        in_flight: {type: integer}
+        waiting: {type: integer}
+        active_tenants: {type: integer}
+        tenants: {type: array, items: {$ref: "#/components/schemas/LiveTenant"}}
+        replicas: {type: array, items: {$ref: "#/components/schemas/LiveReplica"}}
+    LiveTenant:
+      type: object
+      required: [tenant, in_flight, waiting]
+      properties:
+        tenant: {type: string}
+        in_flight: {type: integer}
+        waiting: {type: integer}
+    LiveReplica:
+      type: object
+      required: [upstream, url, circuit_open, paused, running, kv_reserved]
+      properties:
+        upstream: {type: string}
+        url: {type: string}
+        circuit_open: {type: boolean}
+        paused: {type: boolean}
+        running: {type: integer}
+        kv_reserved: {type: integer}
+        slots: {type: integer}
+        kv_tokens: {type: integer}
+    Task:
+      type: object
+      required: [tenant, task, started, last_call, requests, refused, tool_calls, tool_units, input_tokens, output_tokens, cost_usd]
+      properties:
+        tenant: {type: string}
+        task: {type: string}
+        started: {type: string, format: date-time}
+        last_call: {type: string, format: date-time}
+        requests: {type: integer}
+        refused: {type: integer}
+        tool_calls: {type: integer}
+        tool_units: {type: integer}
+        input_tokens: {type: integer}
+        output_tokens: {type: integer}
+        cost_usd: {$ref: "#/components/schemas/Usd"}
+    Tasks:
+      type: object
+      required: [tasks, truncated]
+      properties:
+        tasks: {type: array, items: {$ref: "#/components/schemas/Task"}}
+        truncated: {type: boolean}
+    TaskDetail:
+      allOf: [{$ref: "#/components/schemas/Task"}]
+      type: object
+      required: [limits, calls, truncated]
+      properties:
+        limits: {type: array, items: {$ref: "#/components/schemas/TaskLimit"}}
+        calls: {type: array, items: {$ref: "#/components/schemas/TaskCall"}}
+        truncated: {type: boolean}
+    TaskLimit:
+      type: object
+      required: [scope, name, meter, period, limit, used, held, remaining, mode, resets_at]
+      properties:
+        scope: {type: string}
+        name: {type: string}
+        meter: {type: string}
+        period: {type: [string, "null"]}
+        limit: {$ref: "#/components/schemas/Amount"}
+        used: {$ref: "#/components/schemas/Amount"}
+        held: {$ref: "#/components/schemas/Amount"}
+        remaining: {$ref: "#/components/schemas/Amount"}
+        mode: {enum: [enforce, shadow]}
+        resets_at: {type: [string, "null"], format: date-time}
+    TaskCall:
+      type: object
+      required: [call, children]
+      properties:
+        call: {$ref: "#/components/schemas/Record"}
+        children: {type: array, items: {$ref: "#/components/schemas/TaskCall"}}
+    Approvals:
+      type: object
+      required: [approvals, truncated]
+      properties:
+        approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}}
+        truncated: {type: boolean}
+    Approval:
+      type: object
+      required: [id, status, tenant, project, key, user, task, request_id, tool, arguments, arguments_text, arguments_sha256, requested_at, expires_at, decided_by, decided_at, reason]
+      properties:
+        id: {type: string}
+        status: {enum: [pending, approved, denied, used, expired]}
+        tenant: {type: string}
+        project: {type: string}
+        key: {type: string}
+        user: {type: string}
+        task: {type: string}
+        request_id: {type: string}
+        tool: {type: string}
+        arguments: {type: [object, "null"]}
+        arguments_text: {type: [string, "null"], description: "The one to show a person, with invisible characters escaped"}
+        arguments_sha256: {type: string}
+        requested_at: {type: string, format: date-time}
+        expires_at: {type: string, format: date-time}
+        decided_by: {type: [string, "null"]}
+        decided_at: {type: [string, "null"], format: date-time}
+        reason: {type: [string, "null"]}
+    Decision:
+      type: object
+      properties:
+        reason: {type: string}
+    Risk:
+      type: object
+      required: [action, total, subjects]
+      properties:
+        action: {enum: ["off", observe, throttle, block]}
+        total: {type: integer}
+        subjects: {type: array, items: {$ref: "#/components/schemas/RiskSubject"}}
+    RiskSubject:
+      type: object
+      required: [tenant, key, score, level, response, requests_per_minute, since, reasons, override]
+      properties:
+        tenant: {type: string}
+        key: {type: [string, "null"]}
+        score: {type: integer}
+        level: {enum: [normal, flagged, throttle, block]}
+        response: {enum: [none, throttle, block]}
+        requests_per_minute: {type: [integer, "null"]}
+        since: {type: [string, "null"], format: date-time}
+        reasons: {type: array, items: {$ref: "#/components/schemas/RiskReason"}}
+        override: {oneOf: [{$ref: "#/components/schemas/Override"}, {type: "null"}]}
+    RiskReason:
+      type: object
+      required: [signal, points, text]
+      properties:
+        signal: {type: string}
+        points: {type: integer}
+        text: {type: string}
+    Override:
+      type: object
+      required: [response, requests_per_minute, reason, actor, time, expires]
+      properties:
+        response: {enum: [allow, throttle, block]}
+        requests_per_minute: {type: [integer, "null"]}
+        reason: {type: string}
+        actor: {type: string}
+        time: {type: string, format: date-time}
+        expires: {type: [string, "null"], format: date-time}
+    NewOverride:
+      type: object
+      required: [response, reason]
+      properties:
+        response: {enum: [allow, throttle, block]}
+        reason: {type: string}
+        key: {type: string}
+        duration: {type: string}
+        requests_per_minute: {type: integer}
+    CacheStats:
+      type: object
+      required: [tenants]
+      properties:
+        tenants: {type: array, items: {$ref: "#/components/schemas/TenantCache"}}
+    TenantCache:
+      type: object
+      required: [tenant, hits, semantic_hits, misses, replays, saved_usd, questions, question_bytes]
+      properties:
+        tenant: {type: string}
+        hits: {type: integer}
+        semantic_hits: {type: integer}
+        misses: {type: integer}
+        replays: {type: integer}
+        saved_usd: {$ref: "#/components/schemas/Usd"}
+        questions: {type: integer}
+        question_bytes: {type: integer}
+    Purged:
+      type: object
+      required: [purged]
+      properties:
+        purged: {type: integer}
+    KeysPage:
+      type: object
+      required: [total, next, keys]
+      properties:
+        total: {type: integer}
+        next: {type: [string, "null"]}
+        keys: {type: array, items: {$ref: "#/components/schemas/Key"}}
+    TenantsPage:
+      type: object
+      required: [total, next, tenants]
+      properties:
+        total: {type: integer}
+        next: {type: [string, "null"]}
+        tenants: {type: array, items: {$ref: "#/components/schemas/Tenant"}}
+    ProjectsPage:
+      type: object
+      required: [total, next, projects]
+      properties:
+        total: {type: integer}
+        next: {type: [string, "null"]}
+        projects: {type: array, items: {$ref: "#/components/schemas/Part"}}
+    UsersPage:
+      type: object
+      required: [total, next, users]
+      properties:
+        total: {type: integer}
+        next: {type: [string, "null"]}
+        users: {type: array, items: {$ref: "#/components/schemas/Part"}}
+    BlocksPage:
+      type: object
+      required: [total, next, blocks]
+      properties:
+        total: {type: integer}
+        next: {type: [string, "null"]}
+        blocks: {type: array, items: {$ref: "#/components/schemas/Block"}}
+    IncreasesPage:
+      type: object
+      required: [total, next, increases]
+      properties:
+        total: {type: integer}
+        next: {type: [string, "null"]}
+        increases: {type: array, items: {$ref: "#/components/schemas/Increase"}}
