@@ -924,7 +924,7 @@ components:
         kv_tokens: {type: integer}
     Task:
       type: object
-      required: [tenant, task, started, last_call, requests, refused, tool_calls, tool_units, input_tokens, output_tokens, cost_usd]
+      required: [tenant, task, started, last_call, requests, refused, in_flight, tool_calls, tool_units, input_tokens, output_tokens, cost_usd]
       properties:
         tenant: {type: string}
         task: {type: string}
@@ -932,6 +932,7 @@ components:
         last_call: {type: string, format: date-time}
         requests: {type: integer}
         refused: {type: integer}
+        in_flight: {type: integer}
         tool_calls: {type: integer}
         tool_units: {type: integer}
         input_tokens: {type: integer}
@@ -952,19 +953,11 @@ components:
         calls: {type: array, items: {$ref: "#/components/schemas/TaskCall"}}
         truncated: {type: boolean}
     TaskLimit:
+      allOf: [{$ref: "#/components/schemas/Counter"}]
       type: object
-      required: [scope, name, meter, period, limit, used, held, remaining, mode, resets_at]
+      required: [mode]
       properties:
-        scope: {type: string}
-        name: {type: string}
-        meter: {type: string}
-        period: {type: [string, "null"]}
-        limit: {$ref: "#/components/schemas/Amount"}
-        used: {$ref: "#/components/schemas/Amount"}
-        held: {$ref: "#/components/schemas/Amount"}
-        remaining: {$ref: "#/components/schemas/Amount"}
         mode: {enum: [enforce, shadow]}
-        resets_at: {type: [string, "null"], format: date-time}
     TaskCall:
       type: object
       required: [call, children]
