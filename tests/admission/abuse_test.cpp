@@ -34,6 +34,7 @@ void refuse(Call& call, ErrorCode code = ErrorCode::rate_limit_exceeded) {
   call.record.outcome = Outcome::refused;
   call.record.attempt = 0;
   call.record.error_code = name_of(code);
+  call.record.limit = "tenant:acme:requests/min";
   call.retry_after = 10s;
 }
 
@@ -193,13 +194,22 @@ TEST_F(Watching, StreamsCountAsAbandonedUnlessTheClientWasKeptWaiting) {
   send("dropper", 100, leave_after(100ms));
   EXPECT_THAT(signals("dropper"), ElementsAre(Signal::abandoned_streams));
   send("patient", 100, leave_after(30s));
-  EXPECT_EQ(risk("patient").score, 0);
+  send("queued", 100, [&](Call& call) {
+    leave_after(1s)(call);
+    call.record.queued = 900ms;
+  });
+  EXPECT_EQ(risk("patient").score + risk("queued").score, 0);
 }
 
 TEST_F(Watching, OnlyEarlyReturnsToOnesOwnRateLimitIgnoreRetryAfter) {
   send("hammer", 1000, [](Call& call) { refuse(call); }, 100ms);
   EXPECT_THAT(signals("hammer"), ElementsAre(Signal::retry_after_ignored));
   send("crowded-out", 1000, [](Call& call) { refuse(call, ErrorCode::server_is_overloaded); }, 100ms);
+  const auto queue_is_full = [](Call& call) {
+    refuse(call);
+    call.record.limit = "tenant:acme:queue";
+  };
+  send("crowded-out", 1000, queue_is_full, 100ms);
   for (int round = 0; round < 20; ++round) {
     send("obedient-workers", 50, [](Call& call) { refuse(call); }, 1ms);
     wait(10s);

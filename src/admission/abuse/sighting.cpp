@@ -10,8 +10,9 @@ namespace {
 // Ordinary answers reach a lower ceiling than this.
 constexpr Tokens lowest_ceiling{1000};
 constexpr Tokens lowest_input_limit{4000};
-// A client that gives up after this long with no token has been kept waiting, which is not its fault.
-constexpr Duration fair_patience = 5s;
+// A client that leaves after a longer wait may have been kept waiting by other tenants' load.
+constexpr Duration prompt_dispatch = 100ms;
+constexpr Duration prompt_first_token = 2s;
 
 // Behind a proxy that is not trusted, or in one office, every caller has the same private address.
 bool is_public(const IpAddress& address) {
@@ -55,10 +56,19 @@ bool is_long_and_uncached(const UsageRecord& record, const RequestRules& rules, 
 
 std::optional<bool> is_abandoned(const UsageRecord& record) {
   if (record.outcome == Outcome::completed) return false;
-  const bool had_its_chance = record.first_token || record.duration - record.queued < fair_patience;
-  if (record.outcome == Outcome::slow_reader || (record.outcome == Outcome::client_left && had_its_chance))
+  const bool was_served_promptly =
+      record.queued < prompt_dispatch && record.first_token.value_or(record.duration) < prompt_first_token;
+  if (record.outcome == Outcome::slow_reader ||
+      (record.outcome == Outcome::client_left && was_served_promptly))
     return true;
   return std::nullopt;
+}
+
+// Slots and queues fill through other tenants' load too, and a throttle would keep itself in force.
+bool is_for_own_rate(const UsageRecord& record) {
+  const auto names = [&](std::string_view meter) { return record.limit.find(meter) != std::string::npos; };
+  return record.error_code == name_of(ErrorCode::rate_limit_exceeded) &&
+         (names(":requests/") || names("tokens/")) && !record.limit.ends_with(own_meter);
 }
 
 }  // namespace
@@ -70,9 +80,7 @@ Sighting sighting_of(const UsageRecord& record, const Circumstances& circumstanc
                     .ended = record.time + record.duration,
                     .is_marked_retry = record.client_retries > 0};
   if (record.outcome == Outcome::refused) {
-    // A throttle's own refusals are no evidence, or it would keep itself in force.
-    if (record.error_code == name_of(ErrorCode::rate_limit_exceeded) && !record.limit.ends_with(own_meter))
-      sighting.told_to_wait = circumstances.retry_after;
+    if (is_for_own_rate(record)) sighting.told_to_wait = circumstances.retry_after;
     return sighting;
   }
   sighting.served = record.attempt > 0 || record.reuse != Reuse::none;

@@ -12,8 +12,8 @@ struct RequestSketch {
   std::optional<abuse::Sketch> last_text;
 };
 
-// The last string in a JSON text whose name is `content`, `text`, `input` or `prompt`, still escaped. Empty
-// if none begins in the last 256 KiB.
+// The last text of a request's last message, or its plain `input` or `prompt`, still escaped. Empty if none
+// begins in the last 256 KiB.
 std::string_view last_prompt_text(std::string_view body);
 
 // It never has the body parsed.
