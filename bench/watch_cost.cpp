@@ -37,7 +37,7 @@ double nanoseconds_of(std::size_t count, Work work) {
   return best;
 }
 
-void measure(std::size_t bytes) {
+void print_costs(std::size_t bytes) {
   std::mt19937_64 random{1};
   std::vector<std::string> bodies(std::clamp<std::size_t>(2'000'000 / bytes, 17, 4001));
   for (std::string& body : bodies) body = chat_of(bytes, random);
@@ -77,5 +77,5 @@ void measure(std::size_t bytes) {
 }  // namespace tokenweir
 
 int main() {
-  for (const std::size_t bytes : {200, 4000, 100'000}) tokenweir::measure(bytes);
+  for (const std::size_t bytes : {200, 4000, 100'000}) tokenweir::print_costs(bytes);
 }

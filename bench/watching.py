@@ -30,8 +30,8 @@ OFFENDERS = {
     "stolen-key": "new_networks",
     "jailbreaker": "similar_prompts",
     "extractor": "steady_extraction",
-    "prompt-ring-6": "shared_prompts",
-    "address-ring-6": "shared_addresses",
+    "prompt-ring": "shared_prompts",
+    "address-ring": "shared_addresses",
 }
 
 
@@ -97,24 +97,31 @@ def prefix_routing(folder: Path, trace: Path) -> Iterator[Row]:
 
 
 def patterns() -> Iterator[Row]:
-    found = dict.fromkeys(OFFENDERS, 0)
-    honest = 0
-    seeds = range(1, 11)
-    for seed in seeds:
-        suspects = simulate(ROOT / "examples/simulate.yaml", "--scenario", "abuse", "--seed", seed)[
-            "suspects"
-        ]
-        signals = {(each["tenant"], reason["signal"]) for each in suspects for reason in each["reasons"]}
-        honest += sum(each["tenant"].startswith("honest") for each in suspects)
-        for tenant, signal in OFFENDERS.items():
-            found[tenant] += (tenant, signal) in signals
-    flagged, possible = sum(found.values()), len(OFFENDERS) * len(seeds)
+    """A pattern that several accounts share counts as flagged if most of them are."""
+    total: Counter[str] = Counter()
+    for seed in range(1, 11):
+        run = simulate(ROOT / "examples/simulate.yaml", "--scenario", "abuse", "--seed", seed)
+        signals = {
+            (each["tenant"], reason["signal"]) for each in run["suspects"] for reason in each["reasons"]
+        }
+        total["honest"] += sum(each["tenant"].startswith("honest") for each in run["suspects"])
+        for name, signal in OFFENDERS.items():
+            found = [
+                (each["tenant"], signal) in signals
+                for each in run["tenants"]
+                if each["tenant"].startswith(name)
+            ]
+            total.update(
+                patterns=1, flagged=int(2 * sum(found) > len(found)), accounts=len(found), found=sum(found)
+            )
     yield Row(
-        f"synthetic patterns flagged for the right reason, {len(OFFENDERS)} in each of {len(seeds)} seeds",
-        f"{flagged} of {possible}; honest tenants beside them flagged: {honest}",
+        "synthetic patterns flagged for the right reason, over ten seeds",
+        f"{total['flagged']} of {total['patterns']}",
         "all",
-        flagged == possible,
+        total["flagged"] == total["patterns"],
     )
+    accounts = f"{total['found']} of {total['accounts']}; {total['honest']} honest ones"
+    yield Row("  their accounts", accounts, "", None)
 
 
 def read_azure(path: Path) -> list[Json]:

@@ -7,6 +7,8 @@
 #include "core/text.hpp"
 #include "gateway/abuse/watch.hpp"
 #include "gateway/context.hpp"
+#include "gateway/identity/directory.hpp"
+#include "gateway/identity/overlay.hpp"
 #include "protocol/json/document.hpp"
 
 namespace tokenweir {
@@ -98,13 +100,30 @@ std::optional<Refusal> Form::read(std::string& body) {
   return std::nullopt;
 }
 
+bool is_listed(Directory& directory, const abuse::Subject& subject) {
+  const auto tenant = directory.find_tenant(subject.tenant);
+  if (!tenant) return false;
+  if (subject.key.empty() || std::ranges::count(tenant->keys, subject.key, &Key::name) > 0) return true;
+  const Directory::View view = directory.view();
+  const identity::TenantRecord* record = view.overlay.roster().find(subject.tenant);
+  return record != nullptr && record->keys.contains(subject.key);
+}
+
+// A misspelt name must not look like a block. Tokens can name a tenant that this gateway has yet to meet.
+std::optional<Refusal> check_known(AdminRequest& request, const abuse::Subject& subject) {
+  if (subject.tenant.size() > longest_name || printable(subject.tenant, longest_name) != subject.tenant)
+    return bad("tenant", "must be the name of a tenant");
+  if (request.snapshot->policy().jwt) return std::nullopt;
+  if (is_listed(*request.services.directory, subject)) return std::nullopt;
+  return Refusal{.code = ErrorCode::not_found, .message = fmt::format("There is no {}.", subject.text())};
+}
+
 AdminAnswer set_override(AdminRequest& request) {
   if (!request.query.empty()) return bad(request.query.front().first, "belongs in the body, not the query");
   Form form;
   if (auto fault = form.read(request.body)) return std::move(*fault);
   const abuse::Subject subject{request.path_values.front(), form.key};
-  if (subject.tenant.size() > longest_name || printable(subject.tenant, longest_name) != subject.tenant)
-    return bad("tenant", "must be the name of a tenant");
+  if (auto unknown = check_known(request, subject)) return std::move(*unknown);
   const bool throttles = form.response == Response::throttle;
   abuse::Override override{*form.response, throttles ? form.per_minute.value_or(default_per_minute) : 0,
                            form.reason};

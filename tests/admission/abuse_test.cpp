@@ -292,8 +292,7 @@ TEST_F(Watching, APrivateAddressOrAFewTenantsMakeNoCrowd) {
   for (int turn = 0; turn < 100; ++turn) {
     for (const char* tenant : {"a", "b", "c", "d", "e", "f"})
       send(tenant, 1, [](Call& call) { call.ip = "10.0.0.1"; });
-    for (const char* tenant : {"w", "x", "y", "z"})
-      send(tenant, 1, [](Call& call) { call.ip = "203.0.113.7"; });
+    for (const char* tenant : {"x", "y", "z"}) send(tenant, 1, [](Call& call) { call.ip = "203.0.113.7"; });
   }
   EXPECT_EQ(detector.list("", 10, now).total, 0);
 }

@@ -81,6 +81,16 @@ def test_an_override_applies_at_once_and_outlasts_a_restart(rig):
     assert subjects(gateway) == []
 
 
+def test_a_key_from_the_admin_api_can_be_overridden(rig):
+    gateway = rig.gateway(rig.mock())
+    admin = {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+    create = http_request("POST", "/admin/v1/keys", admin, {"tenant": "acme", "name": "new"})
+    secret = Call(gateway.admin_url, create).reply().json["secret"]
+    override(gateway, body={"response": "block", "key": "new", "reason": "a test"}).ok()
+    assert gateway.chat(headers={"Authorization": f"Bearer {secret}"}).refusal == (403, "blocked")
+    gateway.chat().ok()
+
+
 def test_an_override_ends_by_itself(rig):
     gateway = rig.gateway(rig.mock())
     start = time.monotonic()
@@ -107,6 +117,8 @@ def test_a_bad_override_is_refused_by_its_field(rig):
     ):
         reply = override(gateway, body=good | change)
         assert (reply.status, reply.error["param"]) == (400, next(iter(change)))
+    assert override(gateway, body=good, tenant="acne").refusal == (404, "not_found")
+    assert override(gateway, body=good | {"key": "lost"}).refusal == (404, "not_found")
     assert override(gateway, body=[]).status == 400
     assert override(gateway, body=good, query="?key=acme").status == 400
     assert gateway.admin(RISK, limit=0).status == 400

@@ -27,8 +27,10 @@ constexpr std::array<Rule, signal_count> rules{{
     {50, 0.4, 0.75, 5, "% of its recent answers took over five times its usual reasoning"},
     {45, 0.1, 0.3, 5, "% of its recent requests came from networks that it had not used before."},
     {45, 0.5, 0.8, 10, "% of its recent prompts were slight variations of one just before."},
-    {45, 0.4, 0.7, 3, "% of its recent prompts were nearly the same as those of four or more other tenants."},
-    {40, 0.4, 0.7, 3, "% of its recent requests came from an address that four or more other tenants use."},
+    // Those who send a prompt first have no company yet, so less than all is enough.
+    {45, 0.2, 0.45, 3,
+     "% of its recent prompts were nearly the same as those of three or more other tenants."},
+    {40, 0.4, 0.7, 3, "% of its recent requests came from an address that three or more other tenants use."},
     {45, 7, 14, 0, " days of gathering long answers to ever new prompts, evenly and around the clock."},
 }};
 

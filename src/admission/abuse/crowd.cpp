@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t cell_count = 1 << 16;
 constexpr int minutes_remembered = 60;
-constexpr int least_others = 4;
+constexpr int least_others = 3;
 // Near copies are likely to agree in all the minima of at least one band.
 constexpr std::size_t band_size = 4;
 
