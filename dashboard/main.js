@@ -66,7 +66,7 @@ async function start() {
   if (!token()) {
     document.title = "Sign in · tokenweir";
     document.body.replaceChildren(signInForm(start));
-    document.querySelector("input")?.focus();
+    document.getElementById("token")?.focus();
     return;
   }
   document.body.replaceChildren(shell);

@@ -47,7 +47,7 @@ export interface Cap extends LimitName {
   tenant?: string;
   shape?: "bucket" | "window" | "gauge";
   mode: "enforce" | "shadow";
-  limit: string | number | null;
+  limit: string | number;
   used: string | number;
   held: string | number;
   starts_at?: string;

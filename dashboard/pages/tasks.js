@@ -87,12 +87,10 @@ const callTree = (task) => [
 ];
 
 /** @param {Task} task */
-function budget({ limits }) {
-  const bounded = limits.filter(({ limit }) => limit !== null);
-  return bounded.length
-    ? capRows(bounded, 0)
-    : empty("spend", "No budget", "Set per_task in its tenant's tier.");
-}
+const budget = ({ limits }) =>
+  limits.length
+    ? capRows(limits, 0, "meter")
+    : empty("spend", "No live budget", "It has expired, or its tenant has no per_task.");
 
 /**
  * @param {string} tenant

@@ -7,6 +7,7 @@ import { badge, bar, muted, name, tenantLink, toneOf } from "../ui/parts.js";
 
 /** @import { Child } from "../core/dom.js" */
 /** @import { Cap, LimitName } from "../types.js" */
+/** @typedef {"owner" | "meter"} Lead Which of the two tells a list's limits apart. */
 
 /** @type {Record<string, string>} */
 const calendarPeriods = { day: "Daily", week: "Weekly", month: "Monthly", total: "Lifetime" };
@@ -75,8 +76,9 @@ function outlook(cap, since) {
 /**
  * @param {Cap} cap
  * @param {number} since
+ * @param {Lead} lead
  */
-function capRow(cap, since) {
+function capRow(cap, since, lead) {
   const [limit, held] = [Number(cap.limit), Number(cap.held)];
   // What a bucket lacks includes what is held.
   const used = cap.shape === "gauge" ? held : Number(cap.used);
@@ -84,28 +86,25 @@ function capRow(cap, since) {
   const share = limit > 0 ? used / limit : 1;
   const [amount, ceiling] = cap.meter === "spend" ? [usd, capUsd] : [compact, compact];
   const tone = cap.mode === "shadow" ? "plain" : toneOf(share);
-  const owner = h(
-    "span",
-    "badges",
-    h("strong", {}, ownerText(cap)),
-    cap.mode === "shadow" && badge("Shadow"),
-  );
+  const [title, subtitle] = lead === "owner" ? [ownerText, meterText] : [meterText, ownerText];
+  const heading = h("span", "badges", h("strong", {}, title(cap)), cap.mode === "shadow" && badge("Shadow"));
   return h(
     "li",
     {},
-    h("div", "ends", owner, h("span", {}, amount(used), muted(` of ${ceiling(limit)}`))),
+    h("div", "ends", heading, h("span", {}, amount(used), muted(` of ${ceiling(limit)}`))),
     bar({ share, tone }, { share: pending / limit, tone, faint: true }),
-    h("small", "ends", h("span", {}, meterText(cap)), h("span", {}, outlook(cap, since))),
+    h("small", "ends", h("span", {}, subtitle(cap)), h("span", {}, outlook(cap, since))),
   );
 }
 
 /**
  * @param {Cap[]} caps
  * @param {number} since
+ * @param {Lead} lead
  */
-export const capRows = (caps, since) =>
+export const capRows = (caps, since, lead) =>
   h(
     "ul",
     "rows",
-    caps.map((cap) => capRow(cap, since)),
+    caps.map((cap) => capRow(cap, since, lead)),
   );

@@ -69,7 +69,7 @@ async function loadSpend(tenant) {
   const report = await get(["usage"], { from: iso(start), tenant, group_by: "hour" });
   const [used, time, ceiling] = [Number(report.cost_usd), now(), cap && Number(cap.limit)];
   const ahead = forecast({ used, from: Math.max(start, since), now: time, end, cap: ceiling });
-  return { ...caps, since, cap, ceiling, start, end, time, used, ahead, hours: report.groups };
+  return { ...caps, tenant, since, cap, ceiling, start, end, time, used, ahead, hours: report.groups };
 }
 
 /** @param {string} [tenant] Without one, the whole platform's. */
@@ -168,12 +168,16 @@ export function forecastPanel(feed, span) {
  * @param {number} most
  */
 export function capsPanel(feed, frame, most) {
-  return panel(frame, feed, ({ caps, total, since }) => {
+  return panel(frame, feed, ({ caps, total, since, tenant }) => {
     if (total === 0)
-      return empty("spend", "No caps", "Nothing bounds this bill. Add a spend limit to the configuration.");
+      return empty(
+        "spend",
+        tenant ? "No limits of its own" : "No caps",
+        "Add a spend limit to the configuration to bound the bill.",
+      );
     const shown = caps.slice(0, most);
     return [
-      capRows(shown, since),
+      capRows(shown, since, tenant ? "meter" : "owner"),
       total > shown.length && footnote(`The fullest ${shown.length} of ${total}.`),
     ];
   });

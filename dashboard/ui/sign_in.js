@@ -4,7 +4,7 @@ import { signIn } from "../core/session.js";
 
 /** @param {() => void} done */
 export function signInForm(done) {
-  const box = h("input", { type: "password", required: true, autocomplete: "current-password" });
+  const box = h("input", { id: "token", type: "password", required: true, autocomplete: "current-password" });
   const fault = h("p", { class: "fault", role: "alert" });
   const form = h(
     "form",
@@ -16,6 +16,8 @@ export function signInForm(done) {
       "muted",
       "Use the admin token from your configuration, or the read-only one. It stays in this tab.",
     ),
+    // For password managers, which file a password under a name.
+    h("input", { hidden: true, value: "admin", autocomplete: "username" }),
     h("label", "field", h("span", {}, "Admin token"), box),
     fault,
     h("button", "button primary", "Sign in"),

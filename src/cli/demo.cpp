@@ -148,7 +148,7 @@ limits: {{spend: $20000/month}}
 {}{}tenants:
   acme: {{tier: trial, keys: [{{name: demo, secret: {}}}]}}
   flooder: {{tier: standard, keys: [{{name: scraper, secret: {}}}]}}
-  quiet: {{tier: standard, keys: [{{name: assistant, secret: {}}}]}}
+  quiet: {{tier: standard, per_task: {{steps: 20, spend: $0.25}}, keys: [{{name: assistant, secret: {}}}]}}
 )",
                                             settings.listen, admin_token, engine.endpoint().text(),
                                             policy_text, crowd_tier_text, key, flooder_key, quiet_key);

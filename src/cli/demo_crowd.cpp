@@ -38,24 +38,32 @@ DemoCrowd::Tallies DemoCrowd::wait_for_answers() {
 void DemoCrowd::tick() {
   const Duration elapsed = tick_length * ticks_++;
   if (const std::lock_guard lock{mutex_}; gateway_is_gone_ || elapsed >= lifetime) return;
-  // Its first wave starts with a burst, so that the quiet tenant meets a full queue.
-  const std::size_t burst = elapsed == 0s ? most_open : elapsed % wave_period < wave_length;
-  for (std::size_t sent = 0; sent < burst && flooder_.open.size() < most_open; ++sent) send(flooder_, 1100);
+  // It starts with a burst, so that the quiet tenant meets a full queue.
+  while (elapsed == 0s && flooder_.open.size() < most_open) flood();
+  if (elapsed % wave_period < wave_length && flooder_.open.size() < most_open) flood();
   if (elapsed % quiet_period == quiet_period / 4 && quiet_.open.empty())
-    send(quiet_, 600, fmt::format("report-{}", 1 + elapsed / task_length));
+    ask_quietly(fmt::format("report-{}", 1 + elapsed / task_length));
   next_tick_.set_in(tick_length);
 }
 
-void DemoCrowd::send(Sender& sender, int most_words, const std::string& task) {
-  const auto between = [this](int least, int most) {
-    return std::uniform_int_distribution{least, most}(random_);
-  };
-  std::string prompt = fmt::format("Question {}:", between(1, 1'000'000));
-  for (int words = between(most_words / 8, most_words); words > 0; --words) prompt += " word";
+// Its prompts are much alike, as a script's are, and a few are too long.
+void DemoCrowd::flood() {
+  std::string prompt = fmt::format("Tell me all that you know, part {}:", between(1, 1'000'000));
+  for (int words = between(100, 1100); words > 0; --words) prompt += " more";
+  send(flooder_, prompt, between(100, 300));
+}
+
+void DemoCrowd::ask_quietly(const std::string& task) {
+  std::string prompt = "Sum up:";
+  for (int figures = between(30, 200); figures > 0; --figures) prompt += fmt::format(" {}", between(1, 999));
+  send(quiet_, prompt, between(150, 210), task);
+}
+
+void DemoCrowd::send(Sender& sender, const std::string& prompt, int output_tokens, const std::string& task) {
   const std::string body =
       fmt::format(R"({{"model":"fake-model","max_tokens":1000,"messages":[{{"role":"user","content":"{}"}}],)"
                   R"("fake":{{"output_tokens":{},"tokens_per_second":200}}}})",
-                  prompt, task.empty() ? between(100, 300) : between(150, 210));
+                  prompt, output_tokens);
   std::string headers{json_content_type};
   net::append_header(headers, "authorization", "Bearer " + sender.key);
   if (!task.empty()) net::append_header(headers, "x-tokenweir-task", task);

@@ -42,7 +42,10 @@ class DemoCrowd {
   };
 
   void tick();
-  void send(Sender& sender, int most_words, const std::string& task = {});
+  void flood();
+  void ask_quietly(const std::string& task);
+  int between(int least, int most) { return std::uniform_int_distribution{least, most}(random_); }
+  void send(Sender& sender, const std::string& prompt, int output_tokens, const std::string& task = {});
   void count(Tally& tally, const net::WholeAnswer& answer);
 
   std::mutex mutex_;  // Guards the next two.

@@ -6,6 +6,8 @@
 
 #include "admin/dashboard/views.hpp"
 #include "config/settings/mcp.hpp"
+#include "gateway/context.hpp"
+#include "gateway/identity/directory.hpp"
 #include "gateway/snapshot.hpp"
 #include "store/store.hpp"
 
@@ -123,7 +125,7 @@ AdminAnswer spend_caps(AdminRequest& request) {
   Views views;
   peek(ledger, shared_sets(request.snapshot->policy()), views);
   for (const std::string& name : names) {
-    if (const auto tenant = request.snapshot->policy().find_tenant(name))
+    if (const auto tenant = request.services.directory->find_tenant(name))
       peek(ledger, own_sets(*tenant), views);
   }
   std::erase_if(views, [](const CounterView& view) { return view.counter.limit().meter != Meter::spend; });
@@ -134,7 +136,7 @@ AdminAnswer tenant_limits(AdminRequest& request) {
   if (!request.query.empty()) return no_parameters(request);
   Ledger& ledger = request.store.ledger();
   const std::string& name = request.path_values[0];
-  const auto tenant = request.snapshot->policy().find_tenant(name);
+  const auto tenant = request.services.directory->find_tenant(name);
   Views views;
   if (tenant) peek(ledger, own_sets(*tenant), views);
   // Only the ledger knows who its users are, and finding them takes a pass over every counter.
