@@ -3,7 +3,7 @@ import { here } from "./core/address.js";
 import { nodesOf } from "./core/dom.js";
 import { leavePage } from "./core/feed.js";
 import { words } from "./core/format.js";
-import { forgetLive, live } from "./core/live.js";
+import { forgetLive, live, mayChange } from "./core/live.js";
 import { takeTokenFromAddress, token } from "./core/session.js";
 import { approvalsPage, pendingApprovals } from "./pages/approvals.js";
 import { auditPage } from "./pages/audit.js";
@@ -44,7 +44,10 @@ const routes = {
 
 const missingPage = () => page({ title: "No such page", note: link([], "Go to the overview") });
 
+let builtToChange = false;
+
 function showPage() {
+  builtToChange = mayChange();
   const [section = "overview", ...names] = here().parts;
   const route = section + "/*".repeat(names.length);
   const build = (Object.hasOwn(routes, route) && routes[route]) || missingPage;
@@ -77,6 +80,10 @@ async function start() {
   showPage();
 }
 
+// A page that was built while the gateway was not answering has its buttons disabled.
+live.listen(() => {
+  if (main.firstChild && builtToChange !== mayChange()) showPage();
+});
 addEventListener("signedout", start);
 addEventListener("hashchange", () => {
   if (takeTokenFromAddress()) start();

@@ -5,6 +5,7 @@ import { Feed } from "./feed.js";
 /** @import { Live } from "../types.js" */
 
 export const historyLength = 120_000;
+const longestGap = 15_000;
 
 /** @type {Live[]} The oldest first. */
 let samples = [];
@@ -15,6 +16,8 @@ export const live = new Feed(async () => {
   const sample = await get(["live"]);
   const time = Date.parse(sample.time);
   clockOffset = time - Date.now();
+  // A line across the time that was missed would look like data.
+  if (time - Date.parse(samples.at(-1)?.time ?? sample.time) > longestGap) samples = [];
   samples = [...samples.filter((old) => time - Date.parse(old.time) <= historyLength), sample];
   return { ...sample, samples };
 }, 1000);

@@ -17,7 +17,10 @@ const outcomes = [
 
 export function requestsPage() {
   const { tenant, outcome, error_code, limit_name, after } = here().query;
-  const feed = pageFeed(() => newestRecords({ tenant, outcome, error_code, limit_name, after, limit: 50 }));
+  const feed = pageFeed(
+    () => newestRecords({ tenant, outcome, error_code, limit_name, after, limit: 50 }),
+    15_000,
+  );
   const cause = limit_name ?? error_code;
   const anyCause = hereWith({ error_code: "", limit_name: "", after: "" });
   const advice =

@@ -67,9 +67,10 @@ function blockNotice(entry) {
       call("DELETE", ["blocks", entry.id]),
     );
   const text = [
-    name(entry.actor),
-    " blocked ",
+    "A block on ",
     targetText(entry),
+    ", by ",
+    name(entry.actor),
     entry.expires && [", ending ", when(entry.expires)],
   ];
   return callout("bad", [text, `: ${visible(entry.reason)}`], action("Unblock", unblock));
@@ -77,7 +78,9 @@ function blockNotice(entry) {
 
 /** @param {Increase} increase */
 function increaseNotice(increase) {
-  const amounts = Object.entries(increase.add).map(([meter, amount]) => `${meter} +${amount}`);
+  const amounts = Object.entries(increase.add).map(
+    ([meter, amount]) => `${meter} +${typeof amount === "string" ? amount : JSON.stringify(amount)}`,
+  );
   return callout("accent", [
     [
       `A temporary increase (${amounts.join(", ")}) for `,
@@ -137,7 +140,7 @@ export function tenantPage(tenant) {
         rangeChoices(),
         h("a", { class: "button", href: only("tasks") }, "Tasks"),
         h("a", { class: "button", href: only("audit") }, "Audit"),
-        follow(h("div"), about, blockButton, () => undefined),
+        follow(h("div", "slot"), about, blockButton, () => undefined),
       ],
     },
     follow(h("div", "callouts"), about, notices, unknownNotice),
@@ -145,11 +148,7 @@ export function tenantPage(tenant) {
     loadStat(tenant),
     requestStats(history, range),
     forecastPanel(spend, 7),
-    capsPanel(
-      spend,
-      { title: "Limits", note: "Its own, and its projects', keys' and users'; the fullest first", span: 5 },
-      12,
-    ),
+    capsPanel(spend, { title: "Limits", note: "With those of its projects, keys and users", span: 5 }, 12),
     historyPanel({ title: "Requests", span: 7 }, history, range, [admitted, refused]),
     causesPanel({ span: 5 }, range, { tenant, most: 4 }),
     spendersPanel({ title: "Models", span: 6 }, range, "model", tenant),

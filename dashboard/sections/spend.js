@@ -5,7 +5,7 @@ import { pageFeed } from "../core/feed.js";
 import { forecast } from "../core/forecast.js";
 import { axisUsd, capUsd, clock, date, day, hour, iso, usd } from "../core/format.js";
 import { now } from "../core/live.js";
-import { countingSince } from "../core/usage.js";
+import { countingSince, startOfLast } from "../core/usage.js";
 import { chart } from "../ui/chart.js";
 import { panel, stat } from "../ui/panel.js";
 import { empty, legend } from "../ui/parts.js";
@@ -26,26 +26,23 @@ function thisMonth() {
   return { start: Date.UTC(year, month), end: Date.UTC(year, month + 1) };
 }
 
-/**
- * The caps that are shared, and those of the tenants that spent most today and this month.
- * @returns {Promise<Caps>}
- */
-async function platformCaps() {
-  const spenders = [now() - (now() % day), thisMonth().start].map((from) =>
-    get(["usage"], {
-      from: iso(from),
-      group_by: "tenant",
-      having: "tenant",
-      sort: "cost_usd",
-      limit: spendersToCheck,
-    }),
-  );
+let spenders = { names: /** @type {string[]} */ ([]), staleAt: 0 };
+
+/** Those that spent most today and this month. Ranking very many tenants is slow, and is then done seldom. */
+async function topSpenders() {
+  const began = performance.now();
+  if (began < spenders.staleAt) return spenders.names;
+  const query = { group_by: "tenant", having: "tenant", sort: "cost_usd", limit: spendersToCheck };
   /** @type {Usage[]} */
-  const reports = await Promise.all(spenders);
-  return get(["caps"], {
-    tenant: [...new Set(reports.flatMap(({ groups }) => groups.map(({ tenant }) => tenant)))],
-  });
+  const reports = await Promise.all(
+    [startOfLast(1), thisMonth().start].map((from) => get(["usage"], { ...query, from: iso(from) })),
+  );
+  const names = [...new Set(reports.flatMap(({ groups }) => groups.map(({ tenant }) => tenant)))];
+  spenders = { names, staleAt: began + 20 * (performance.now() - began) };
+  return names;
 }
+
+const platformCaps = async () => get(["caps"], { tenant: await topSpenders() });
 
 /**
  * The cap on all of the spend of a scope that has the longest window.
@@ -85,7 +82,8 @@ const windowText = ({ cap }) => (cap?.period === "day" ? "today" : `this ${cap?.
 function forecastText({ ahead, ceiling, end }) {
   if (ahead?.runsOutAt)
     return h("span", "warn ink", `Reaches its ${capUsd(ceiling ?? 0)} cap ${soon(ahead.runsOutAt)}`);
-  if (!ahead) return ceiling === undefined ? "No cap is set" : `Of a ${capUsd(ceiling)} cap`;
+  if (!ahead)
+    return ceiling === undefined ? "No daily, weekly or monthly cap" : `Of a ${capUsd(ceiling)} cap`;
   const total = ahead.total < 100 ? usd(ahead.total) : capUsd(Math.round(ahead.total));
   return `On pace for ${total} ${ceiling === undefined ? `by ${date(end - 1)}` : `of ${capUsd(ceiling)}`}`;
 }

@@ -119,7 +119,7 @@ export function spendersPanel(frame, range, dimension, tenant) {
       [
         [words(dimension), who],
         [
-          "Share of spend",
+          "Share",
           (group) => bar({ share: Number(group.cost_usd) / Number(cost_usd), tone: "accent" }),
           "wide",
         ],

@@ -155,7 +155,7 @@ def test_users_text_stays_text(rig: Rig, engine: Engine, tab: Tab):
     expect(tab.card("Users")).to_contain_text(r"evil\u{202e}gnp.exe")
     tab.button("Block").click()
     tab.confirm("Block", reason=MARKUP)
-    expect(tab.page.locator(".callout")).to_contain_text(f"blocked this tenant: {MARKUP}")
+    expect(tab.page.locator(".callout")).to_contain_text(f"this tenant, by dashboard: {MARKUP}")
     pages = [[name] for name in ("overview", "spend", "refusals", "tenants", "requests", "keys", "audit")]
     for parts in [*pages, ["tenants", MARKUP], ["requests", answered.headers["x-request-id"]]]:
         tab.go(*parts)
@@ -234,7 +234,15 @@ def test_keys_and_blocks_are_managed_unless_the_token_is_read_only(rig: Rig, eng
     tab.go("audit")
     expect(tab.page.get_by_role("row", name="dashboard")).to_have_count(5)
 
+    tab.page.route("**/admin/v1/live", lambda route: route.abort())
+    tab.page.goto(f"{gateway.admin_url}/#/keys")
+    tab.page.reload()
+    expect(tab.button("Create key")).to_be_disabled()
+    tab.page.unroute("**/admin/v1/live")
+    expect(tab.button("Create key")).to_be_enabled()
+
     tab.open(gateway.admin_url, READ_TOKEN)
+    expect(tab.page.locator("aside")).to_contain_text("read-only")
     tab.go("tenants", "acme")
     for label in ("Block", "Create key", "Rotate", "Revoke"):
         expect(tab.button(label)).to_be_disabled()
