@@ -38,7 +38,7 @@ function condition() {
     return {
       tone: "bad",
       label: "Store down",
-      notice: "The store is failing, so requests are being refused.",
+      notice: "The store is failing, so requests may be refused.",
     };
   if (value.draining)
     return { tone: "warn", label: "Draining", notice: "The gateway is stopping, and takes no new requests." };

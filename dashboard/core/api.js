@@ -19,6 +19,9 @@ export class ApiError extends Error {
 /** @param {unknown} error */
 export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
 
+/** @param {unknown} error */
+export const isMissing = (error) => error instanceof ApiError && error.status === 404;
+
 /** @param {Query} query Empty values are left out. */
 export function queryText(query) {
   const pairs = Object.entries(query).flatMap(([name, values]) =>

@@ -27,6 +27,10 @@ export const now = () => Date.now() + clockOffset;
 
 export const mayChange = () => live.value?.may_change ?? false;
 
+/** For wherever single records are shown. */
+export const replicaCaveat = () =>
+  live.value?.shared_store ? " Other replicas keep their own records." : "";
+
 export function forgetLive() {
   live.stop();
   live.value = undefined;

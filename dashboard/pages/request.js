@@ -3,6 +3,7 @@ import { ApiError, get } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { pageFeed } from "../core/feed.js";
 import { count, duration, exactUsd, moment, percent, plural, words } from "../core/format.js";
+import { replicaCaveat } from "../core/live.js";
 import { limitText } from "../sections/limits.js";
 import { causeText } from "../sections/refusals.js";
 import { outcomeBadge, outcomeTone } from "../sections/requests.js";
@@ -32,7 +33,7 @@ async function loadStory(id) {
   if (!first)
     throw new ApiError(
       404,
-      "No record has this id. The request may still be running, or have been rolled up.",
+      `No record has this id. The request may still be running, or have been rolled up.${replicaCaveat()}`,
     );
   const sum = (/** @type {"held_usd" | "cost_usd"} */ field) =>
     records.reduce((all, one) => all + Number(one[field]), 0);

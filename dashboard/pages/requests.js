@@ -1,6 +1,7 @@
 import { here, hereWith } from "../core/address.js";
 import { h } from "../core/dom.js";
 import { pageFeed } from "../core/feed.js";
+import { replicaCaveat } from "../core/live.js";
 import { newestRecords } from "../core/usage.js";
 import { recordsTable } from "../sections/requests.js";
 import { choices, filterBox, pager } from "../ui/choices.js";
@@ -30,7 +31,7 @@ export function requestsPage() {
   return page(
     {
       title: "Requests",
-      note: "One row for each attempt or refusal. Prompts and answers are never kept here.",
+      note: `One row for each attempt or refusal, never a prompt or an answer.${replicaCaveat()}`,
       tools: [filterBox("tenant", "Exact tenant"), choices("outcome", outcomes)],
     },
     panel(

@@ -1,6 +1,6 @@
 // All about one tenant.
 import { addressOf } from "../core/address.js";
-import { ApiError, call, get, messageOf } from "../core/api.js";
+import { call, get, isMissing, messageOf } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { pageFeed } from "../core/feed.js";
 import { count, visible } from "../core/format.js";
@@ -102,10 +102,9 @@ const notices = ({ problem, blocks, increases }) => [
 
 /** @param {unknown} error */
 function unknownNotice(error) {
-  const isMissing = error instanceof ApiError && error.status === 404;
   return callout(
     "plain",
-    isMissing ? "No such tenant is known now. Any past usage is shown below." : messageOf(error),
+    isMissing(error) ? "No such tenant is known now. Any past usage is shown below." : messageOf(error),
   );
 }
 

@@ -63,7 +63,7 @@ async function loadSpend(tenant) {
     ? { start: Date.parse(cap.starts_at ?? ""), end: Date.parse(cap.resets_at ?? "") }
     : thisMonth();
   /** @type {Usage} */
-  const report = await get(["usage"], { from: iso(start), tenant, group_by: "hour" });
+  const report = await get(["usage"], { from: iso(start), tenant, group_by: "day,hour" });
   const [used, time, ceiling] = [Number(report.cost_usd), now(), cap && Number(cap.limit)];
   const ahead = forecast({ used, from: Math.max(start, since), now: time, end, cap: ceiling });
   return { ...caps, tenant, since, cap, ceiling, start, end, time, used, ahead, hours: report.groups };
@@ -97,7 +97,13 @@ export const spendStat = (feed) =>
 
 /** @param {Spend} spend */
 function runningTotal({ hours, start, time }) {
-  const costs = new Map(hours.map((group) => [Date.parse(group.hour), Number(group.cost_usd)]));
+  /** @type {Map<number, number>} */
+  const costs = new Map();
+  for (const group of hours) {
+    // Usage that has been rolled up has only its day.
+    const begins = Date.parse(group.hour || group.day);
+    costs.set(begins, (costs.get(begins) ?? 0) + Number(group.cost_usd));
+  }
   const points = [{ x: start, y: 0 }];
   let total = 0;
   for (let begins = start - (start % hour); begins <= time; begins += hour) {

@@ -1,5 +1,5 @@
 // The frames that data is shown in. Each loads, fails and refreshes on its own.
-import { ApiError, messageOf } from "../core/api.js";
+import { isMissing, messageOf } from "../core/api.js";
 import { h, patch } from "../core/dom.js";
 import { pageSignal } from "../core/feed.js";
 import { empty } from "./parts.js";
@@ -8,14 +8,11 @@ import { empty } from "./parts.js";
 /** @import { Feed } from "../core/feed.js" */
 
 /** @param {unknown} error */
-function failure(error) {
-  const isMissing = error instanceof ApiError && error.status === 404;
-  return empty(
-    isMissing ? "search" : "warning",
-    isMissing ? "Not found" : "Could not load",
-    messageOf(error),
-  );
-}
+const failureTitle = (error) => (isMissing(error) ? "Not found" : "Could not load");
+
+/** @param {unknown} error */
+const failure = (error) =>
+  empty(isMissing(error) ? "search" : "warning", failureTitle(error), messageOf(error));
 
 /**
  * Keeps `element` showing the feed's latest value.
@@ -68,7 +65,7 @@ export function stat(label, feed, render) {
     h("div"),
     feed,
     (value) => show(render(value)),
-    () => show(["–", "Could not load"]),
+    (error) => show(["–", failureTitle(error)]),
   );
   return h("section", { class: "card stat", "aria-label": label }, h("h2", {}, label), body);
 }
