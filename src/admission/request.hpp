@@ -28,6 +28,7 @@ struct Request {
   // While it waits.
   Flow* flow = nullptr;
   std::list<Request*>::iterator place_in_flow;
+  Time rollover = never;  // When the first of its windows ends, as of its joining the queue.
 
   // While it runs.
   Replica* replica = nullptr;

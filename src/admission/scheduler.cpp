@@ -256,6 +256,20 @@ void Scheduler::observe(const Pool& pool, std::size_t replica, const EngineRepor
   state_->catch_up(now, decided);
 }
 
+void Scheduler::note_outside_change(std::string_view tenant, std::span<Entry* const> changed, Time now,
+                                    Decisions& decided) {
+  if (state_->room.size() == 0) return;
+  if (!tenant.empty()) {
+    admit::TenantState& known = state_->tenants.enter(tenant);
+    state_->room.note_change(known);
+    state_->tenants.leave(known);
+  }
+  state_->room.note_shared_change();
+  state_->catch_up(now, decided, changed);
+}
+
+const Request* Scheduler::request(HoldId id) const { return state_->find(id); }
+
 std::optional<Time> Scheduler::next_wake() const { return state_->room.next_wake(); }
 
 void Scheduler::wake(Time now, Decisions& decided) { state_->catch_up(now, decided); }

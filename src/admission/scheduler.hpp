@@ -3,12 +3,17 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "admission/book.hpp"
 
 namespace tokenweir {
+
+namespace admit {
+struct Request;
+}  // namespace admit
 
 // A verdict on a ticket that had been left waiting.
 struct Decision {
@@ -55,6 +60,12 @@ class Scheduler {
   // Takes in an engine's own metrics. They are trusted for a few seconds, and then the static limits apply.
   void observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now,
                Decisions& decided);
+
+  // Tells that other gateways changed these counters of a tenant or, with no name, shared ones or capacity.
+  void note_outside_change(std::string_view tenant, std::span<Entry* const> changed, Time now,
+                           Decisions& decided);
+  // A ticket that is waiting or held; null otherwise. Valid until it ends.
+  const admit::Request* request(HoldId id) const;
 
   // When `wake` must next be called: a refill or a deadline. Empty if nothing waits. Any call may change it,
   // even to a time that has come.

@@ -145,8 +145,9 @@ std::int64_t WaitingRoom::contenders_for(const PoolState& pool) const {
 void WaitingRoom::add(Request& request) {
   request.tenant->queue.push(request);
   deadlines_.emplace(std::pair{request.deadline(), request.arrival}, &request);
-  if (const Time end = first_window_end(request); end <= request.deadline()) {
-    rollovers_.emplace(std::pair{end, request.arrival}, &request);
+  request.rollover = first_window_end(request);
+  if (request.rollover <= request.deadline()) {
+    rollovers_.emplace(std::pair{request.rollover, request.arrival}, &request);
   }
   for (Entry* entry : request.entries) {
     ++entry->pins;
@@ -164,7 +165,7 @@ void WaitingRoom::remove(Request& request) {
   unlist(tenant);
   tenant.queue.remove(request);
   deadlines_.erase({request.deadline(), request.arrival});
-  if (!rollovers_.empty()) rollovers_.erase({first_window_end(request), request.arrival});
+  if (!rollovers_.empty()) rollovers_.erase({request.rollover, request.arrival});
   for (Entry* entry : request.entries) {
     --entry->pins;
     if (entry->counter.limit().shape == Shape::window) {

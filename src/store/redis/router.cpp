@@ -119,6 +119,14 @@ void Router::on_survey(const Address& guide, const Reply& reply) {
 }
 
 void Router::adopt(std::map<std::size_t, Range> ranges) {
+  // A primary that was replaced may still answer, and its successor may lack what it took last.
+  for (const auto& [last, old] : std::exchange(ranges_, {})) {
+    const auto is_same = [&](const auto& each) { return each.second.primary == old.primary; };
+    Connection* connection = find(old.primary);
+    if (connection == nullptr || std::ranges::any_of(ranges, is_same)) continue;
+    announce({.trouble = "the store at " + text_of(old.primary) + " is no longer a primary"});
+    connection->fail("it is no longer a primary");
+  }
   ranges_ = std::move(ranges);
   for (const auto& [last, range] : ranges_) connect(range.primary);
   review();
