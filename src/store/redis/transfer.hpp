@@ -1,4 +1,4 @@
-// Puts a single node's counters and responses into the store. Both block, and throw std::runtime_error.
+// Puts a single node's counters and responses into the store. Each blocks, and throws std::runtime_error.
 #pragma once
 
 #include <span>
@@ -13,6 +13,9 @@ namespace tokenweir::redis {
 // added under that name before is not added again.
 void import_counters(Client& client, const Keys& keys, const std::string& source,
                      std::span<const StoredCounter> counters);
+
+// So that none of them is made again.
+void import_adjustment_ids(Client& client, const Keys& keys, std::span<const AdjustmentId> ids);
 
 void import_responses(Client& client, const Keys& keys, std::span<const StoredResponse> responses);
 

@@ -1,0 +1,87 @@
+// All that a replica's ledger keeps in memory, behind one lock.
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <mutex>
+
+#include "store/redis/ledger/holds.hpp"
+
+namespace tokenweir::redis {
+
+// The store's clock, as heartbeats tell it, and never moving back. Pure.
+class StoreTime {
+ public:
+  // A reading is old by the time that it arrives, so the highest is the best. It fades, to follow a drift.
+  void note_heartbeat(Time store, Instant now) {
+    offset_ = std::max(offset_ - fade, store.time_since_epoch() - now.time_since_epoch());
+  }
+  // Another gateway has written this time.
+  void note_reached(Time time, Instant now) {
+    offset_ = std::max(offset_, time.time_since_epoch() - now.time_since_epoch());
+  }
+  Time at(Instant now) { return last_ = std::max(last_, Time{now.time_since_epoch() + offset_}); }
+
+ private:
+  static constexpr Duration fade = 250us;
+
+  Duration offset_{};
+  Time last_;
+};
+
+struct LedgerOptions {
+  // How long a store that has no roster stays shut, so that gateways which remember more can find it.
+  Duration grace = 500ms;
+  // For tests: stands in for the store's clock in all but leases.
+  std::function<Time()> clock;
+};
+
+// Use it only during a Turn, but for `admits`.
+struct Core {
+  Core(const StoreSettings& settings, LedgerOptions options)
+      : clock{std::move(options.clock)},
+        membership{settings, options.grace, instant_now()},
+        holds{book, exchange, membership, effects, settings.local_share} {}
+
+  Time time_at(Instant instant) { return clock ? clock() : time.at(instant); }
+
+  std::mutex mutex;  // Never held across I/O or a callback.
+  std::condition_variable changed;  // The gate has, or all has been reported.
+  const std::function<Time()> clock;
+  StoreTime time;
+  Book book;
+  Membership membership;
+  Exchange exchange{book, membership};
+  Effects effects;
+  Holds holds;
+  Gate gate_seen = Gate::waiting;
+  std::atomic<bool> admits{false};
+
+  // Has the client's thread send what is due. Set before any turn.
+  std::function<void()> call_link;
+  bool is_link_called = false;
+  Instant link_wakes = Instant::max();
+};
+
+// Holds the lock for one change. Then it acts on all that follows from that, lets go, and runs the callbacks.
+class Turn {
+ public:
+  explicit Turn(Core& core) : core_{core}, lock_{core.mutex}, instant{instant_now()}, now{core.time_at(instant)} {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn();
+
+  Core* operator->() const { return &core_; }
+
+ private:
+  void follow_gate();
+
+  Core& core_;
+  std::unique_lock<std::mutex> lock_;
+
+ public:
+  const Instant instant;
+  Time now;
+};
+
+}  // namespace tokenweir::redis

@@ -1,0 +1,82 @@
+// Makes each lane's messages, and takes in their answers. Pure; the caller serialises access and sends them.
+#pragma once
+
+#include <deque>
+
+#include "store/redis/ledger/membership.hpp"
+#include "store/redis/ledger/mirrors.hpp"
+
+namespace tokenweir::redis {
+
+// What a run keeps on disk of one counter.
+struct SavedCounter {
+  std::string tenant;
+  std::string field;
+  std::string copy;
+  Time expires;
+  // If the run has a part in it: what to tell the store should the run die now.
+  std::string report;
+  RunId run = 0;
+  std::int64_t sequence = 0;
+};
+
+class Exchange {
+ public:
+  struct Outgoing {
+    Lane* lane;  // It stays until the answer has been received.
+    Words arguments;
+  };
+
+  // Both must outlive it.
+  Exchange(Book& book, const Membership& membership) : membership_{membership}, mirrors_{book, sequence_} {}
+
+  Mirrors& mirrors() { return mirrors_; }
+
+  // Puts a counter in its lane's next message, which also reads it.
+  void touch(Mirror& mirror);
+  // Likewise, after a change to this run's part in it.
+  void report(Mirror& mirror);
+  // Its `then` is never called before this returns.
+  void submit(Lane& lane, Job job);
+  // Ends the jobs that were not sent.
+  void fail_jobs(Time now);
+  // Reports all that the run holds, and all that it remembers from an earlier era.
+  void report_all(Time now);
+  bool owes_reports() const { return owed_ > 0; }
+  // For a run that is ending.
+  void give_up_asides();
+
+  bool has_messages() const;
+  bool is_at_rest() const { return ready_.empty() && in_flight_ == 0; }
+  // Appends to `unlisted` the tenants that the store does not yet know this run to hold money of.
+  std::vector<Outgoing> take_messages(Time now, Words& unlisted);
+  // Ends the message's jobs. Returns the entries that it read.
+  Entries receive(Lane& lane, Answer answer, Time now);
+  // Wakes the lanes whose jobs waited for the gate.
+  void resume();
+
+  // Forgets some idle counters, and keeps what is set aside in step with what is left.
+  void sweep(Time now);
+  std::vector<SavedCounter> take_unsaved(Time now);
+
+ private:
+  void wake(Lane& lane);
+  void note_unsaved(Mirror& mirror);
+  Report report_of(const Mirror& mirror, Time now) const;
+  Words compose(Lane& lane, Time now);
+  void include(Mirror& mirror, Message& message, std::int64_t adjustment, Time now);
+  void end_job(Lane& lane, Job job, Job::End end);
+
+  const Membership& membership_;
+  std::int64_t sequence_ = 0;
+  Mirrors mirrors_;
+  std::deque<Lane*> ready_;
+  absl::flat_hash_set<Lane*> with_jobs_;
+  std::vector<Mirror*> unsaved_;
+  std::size_t in_flight_ = 0;
+  std::size_t owed_ = 0;
+  std::int64_t owed_after_ = 0;  // Only later messages count against what is owed.
+  bool keeps_asides_ = true;
+};
+
+}  // namespace tokenweir::redis

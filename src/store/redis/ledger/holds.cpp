@@ -1,0 +1,217 @@
+// Holds: from `reserve` to the verdict.
+#include "store/redis/ledger/holds.hpp"
+
+namespace tokenweir::redis {
+namespace {
+
+constexpr int most_overruled = 16;
+// A caller that is refused for credit has its mirrors read again at most this often.
+constexpr Duration credit_review_interval = 250ms;
+
+Verdict unavailable() { return {store_unavailable()}; }
+
+}  // namespace
+
+bool Holds::admits() const {
+  return !is_stopped_ && membership_.has_opened() && (share_ || membership_.gate() != Gate::outage);
+}
+
+Holds::Hold* Holds::find(HoldId id, std::uint64_t round) {
+  const auto place = holds_.find(id);
+  return place != holds_.end() && place->second.round == round ? &place->second : nullptr;
+}
+
+std::optional<Verdict> Holds::check_credit(const Claims& claims, Time now) {
+  if (!admits()) return unavailable();
+  std::optional<Verdict> verdict = scheduler_.check_credit(claims, now);
+  if (!verdict || membership_.gate() != Gate::open) return verdict;
+  for (const Entry* entry : book_.find(claims, now)) {
+    Mirror* mirror = entry->counter.limit().meter == Meter::requests ? exchange_.mirrors().find(entry) : nullptr;
+    if (mirror != nullptr && now - mirror->read_at > credit_review_interval) exchange_.touch(*mirror);
+  }
+  return verdict;
+}
+
+void Holds::reserve(const Ticket& ticket, Later<Verdict> later, Time now) {
+  const auto [place, is_new] = holds_.try_emplace(ticket.id);
+  Hold& hold = place->second;
+  if (hold.later) effects_.emplace_back([dropped = std::move(hold.later)] {});
+  hold.later = std::move(later);
+  if (is_new) {
+    hold.ticket = &ticket;
+    hold.arrived = now;
+    submit(hold, now);
+  } else if (hold.stage == Stage::running) {
+    grant(hold, now);
+  }
+}
+
+void Holds::submit(Hold& hold, Time now) {
+  if (!admits()) return end(hold, unavailable(), now);
+  if (hold.is_fresh) {
+    if (!hold.again) hold.again = std::make_unique<Ticket>(*hold.ticket);
+    hold.again->queue.wait = std::max(Duration{}, hold.ticket->queue.wait - (now - hold.arrived));
+  }
+  hold.stage = Stage::waiting;
+  std::optional<Verdict> verdict = scheduler_.submit(hold.again ? *hold.again : *hold.ticket, now, decided_);
+  if (!verdict) {
+    hold.overruled = 0;
+    return;
+  }
+  const Refusal* refusal = std::get_if<Refusal>(&verdict->answer);
+  const bool may_be_outdated = refusal != nullptr && refusal->code != ErrorCode::request_exceeds_limit;
+  if (may_be_outdated && !hold.is_fresh && membership_.gate() != Gate::outage) return refresh(hold, Side::own, now);
+  act_on(hold, std::move(*verdict), now);
+}
+
+void Holds::act_on(Hold& hold, Verdict verdict, Time now) {
+  Grant* granted = std::get_if<Grant>(&verdict.answer);
+  if (granted == nullptr) return end(hold, std::move(verdict), now);
+  hold.stage = Stage::asking;
+  hold.grant = std::move(*granted);
+  hold.grant.waited = now - hold.arrived;
+  if (membership_.gate() == Gate::outage) return take_share(hold, now);
+  hold.grant.shadow_limit.reset();
+  ask(hold, Side::own, now);
+}
+
+void Holds::resolve(Time now) {
+  while (!decided_.empty()) {
+    for (auto& [id, verdict] : std::exchange(decided_, {})) {
+      const auto place = holds_.find(id);
+      if (place != holds_.end() && place->second.stage == Stage::waiting) {
+        act_on(place->second, std::move(verdict), now);
+      }
+    }
+  }
+}
+
+// A read comes after the asks that are in its lane already. So when the store refuses a burst, all of those
+// grants are withdrawn before any is decided again.
+void Holds::refresh(Hold& hold, Side side, Time now) {
+  hold.stage = Stage::reading;
+  hold.is_fresh = true;
+  Mirrors& mirrors = exchange_.mirrors();
+  Parts parts = parts_to_read(book_.find(hold.ticket->claims, now), side, mirrors);
+  for (Mirror* seat : side == Side::shared ? std::span{mirrors.seats()} : std::span<Mirror* const>{}) {
+    if (seat->elsewhere > 0) parts.emplace_back(seat);
+  }
+  if (parts.empty()) return side == Side::own ? refresh(hold, Side::shared, now) : submit(hold, now);
+  Lane& lane = *parts.front().mirror->lane;
+  auto then = [this, side, id = hold.ticket->id, round = hold.round = ++rounds_](const Parts&, const Job::End& read) {
+    Hold* reader = find(id, round);
+    if (reader == nullptr) return;
+    if (side == Side::own && membership_.gate() != Gate::outage) return refresh(*reader, Side::shared, read.now);
+    submit(*reader, read.now);
+  };
+  exchange_.submit(lane, {.parts = std::move(parts), .then = std::move(then)});
+}
+
+void Holds::ask(Hold& hold, Side side, Time now) {
+  Parts parts = parts_to_hold(*scheduler_.request(hold.ticket->id), side, exchange_.mirrors());
+  if (parts.empty()) return side == Side::own ? ask(hold, Side::shared, now) : grant(hold, now);
+  for (const Part& part : parts) part.mirror->last_asked = now;
+  Lane& lane = *parts.front().mirror->lane;
+  auto then = [this, side, id = hold.ticket->id, round = hold.round = ++rounds_](const Parts& asked,
+                                                                               const Job::End& answer) {
+    Hold* asker = find(id, round);
+    const bool is_granted = answer.result == Job::Result::done;
+    if (asker == nullptr) return is_granted ? give_back(asked) : void();
+    if (is_granted) keep(*asker, asked);
+    // A store that is in doubt may have granted what it had given to others before.
+    if (!is_granted || membership_.gate() != Gate::open) return try_again(*asker, answer.now);
+    asked.front().mirror->lane->poll_interval = {};
+    if (answer.shadow != nullptr && !asker->grant.shadow_limit) {
+      asker->grant.shadow_limit = answer.shadow->entry->name();
+    }
+    side == Side::own ? ask(*asker, Side::shared, answer.now) : grant(*asker, answer.now);
+  };
+  exchange_.submit(lane, {.parts = std::move(parts), .then = std::move(then)});
+}
+
+void Holds::try_again(Hold& hold, Time now) {
+  withdraw(hold, now);
+  if (membership_.gate() == Gate::outage) {
+    hold.is_fresh = true;
+    return submit(hold, now);
+  }
+  if (++hold.overruled <= most_overruled) return refresh(hold, Side::own, now);
+  end(hold,
+      Verdict{Refusal{.code = ErrorCode::server_is_overloaded,
+                      .message = "Other requests keep taking the room that this one needs. Please try again in 1s.",
+                      .retry_after = 1s}},
+      now);
+}
+
+void Holds::take_share(Hold& hold, Time now) {
+  if (!admits()) return end(hold, unavailable(), now);
+  const admit::Request& request = *scheduler_.request(hold.ticket->id);
+  Parts parts = parts_to_hold(request, Side::own, exchange_.mirrors());
+  std::ranges::copy(parts_to_hold(request, Side::shared, exchange_.mirrors()), std::back_inserter(parts));
+  if (auto refusal = check_share(parts, *share_, now)) return end(hold, Verdict{std::move(*refusal)}, now);
+  for (const Part& part : parts) {
+    part.mirror->held += part.amount;
+    if (part.mirror->share) part.mirror->share->hold(part.amount);
+    exchange_.report(*part.mirror);
+  }
+  hold.is_on_share = true;
+  keep(hold, parts);
+  grant(hold, now);
+}
+
+void Holds::keep(Hold& hold, const Parts& parts) {
+  for (const Part& part : parts) ++part.mirror->users;
+  hold.parts.insert(hold.parts.end(), parts.begin(), parts.end());
+}
+
+void Holds::grant(Hold& hold, Time now) {
+  hold.stage = Stage::running;
+  const Entries& entries = scheduler_.request(hold.ticket->id)->entries;
+  hold.grant.task_age = std::max(Duration{}, now - task_start_of(entries).value_or(now));
+  effects_.emplace_back([later = std::exchange(hold.later, {}), verdict = Verdict{hold.grant, rates_of(entries)}]() mutable {
+    later(std::move(verdict));
+  });
+}
+
+void Holds::begin_outage(Time now) {
+  if (!admits()) return refuse_waiters(now);
+  // What others hold can no longer be seen to end. The share bounds this gateway instead.
+  for (const auto& mirror : exchange_.mirrors().all()) {
+    if (mirror->kind == Kind::gauge) mirror->forget_others();
+  }
+  for (const auto& [id, hold] : holds_) {
+    if (hold.stage == Stage::waiting) scheduler_.note_outside_change(hold.ticket->tenant, {}, now, decided_);
+  }
+}
+
+void Holds::stop(Time now) {
+  is_stopped_ = true;
+  refuse_waiters(now);
+}
+
+void Holds::refuse_waiters(Time now) {
+  std::vector<HoldId> unanswered;
+  for (const auto& [id, hold] : holds_) {
+    if (hold.stage != Stage::running) unanswered.push_back(id);
+  }
+  for (const HoldId id : unanswered) end(holds_.at(id), unavailable(), now);
+}
+
+Instant Holds::next_wake(Time now, Instant instant) const {
+  const Instant poll = polling_.next(scheduler_.waiting() > 0).value_or(Instant::max());
+  const std::optional<Time> due = scheduler_.next_wake();
+  return due ? std::min(poll, instant + std::min<Duration>(*due - now, 1h)) : poll;
+}
+
+void Holds::wake(Time now, Instant instant) {
+  if (scheduler_.next_wake().value_or(never) <= now) scheduler_.wake(now, decided_);
+  resolve(now);
+  if (polling_.next(scheduler_.waiting() > 0).value_or(Instant::max()) > instant) return;
+  std::vector<const admit::Request*> waiters;
+  for (const auto& [id, hold] : holds_) {
+    if (hold.stage == Stage::waiting) waiters.push_back(scheduler_.request(id));
+  }
+  polling_.look(waiters, instant);
+}
+
+}  // namespace tokenweir::redis

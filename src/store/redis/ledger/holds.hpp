@@ -1,0 +1,102 @@
+// A ticket's way from `reserve` to its end. Pure; the caller serialises access and never moves time back.
+//
+// The scheduler decides on the mirrors as it would on one node, and so gives the fair order and words every
+// refusal. Its grant counts only once the store has agreed, and its refusal only once the mirrors are fresh.
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+
+#include "store/redis/ledger/parts.hpp"
+#include "store/redis/ledger/polling.hpp"
+#include "store/redis/ledger/presence.hpp"
+
+namespace tokenweir::redis {
+
+// Callbacks to run, or only to destroy, once the lock is let go.
+using Effects = std::vector<net::Task>;
+
+// Calls that are named as Ledger's do as those do. After any call, `resolve` must follow.
+class Holds {
+ public:
+  // All must outlive it.
+  Holds(Book& book, Exchange& exchange, const Membership& membership, Effects& effects, std::optional<Ratio> share)
+      : book_{book}, exchange_{exchange}, membership_{membership}, effects_{effects}, share_{share} {}
+
+  bool admits() const;
+  std::optional<Verdict> check_credit(const Claims& claims, Time now);
+  void reserve(const Ticket& ticket, Later<Verdict> later, Time now);
+  void extend(HoldId id, Tokens output_total, Later<Extension> later, Time now);
+  void note_output(HoldId id, Tokens so_far, Time now) { scheduler_.note_output(id, so_far, now); }
+  // False if it was not held.
+  bool settle(HoldId id, const Quantities& used, Time now);
+  void release(HoldId id, Time now);
+  void observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now) {
+    scheduler_.observe(pool, replica, report, now, decided_);
+  }
+
+  void note_read(const Lane& lane, const Entries& entries, Time now) {
+    scheduler_.note_outside_change(lane.tenant, entries, now, decided_);
+  }
+  void begin_outage(Time now);
+  // Refuses all that wait, and all that come.
+  void stop(Time now);
+  // Acts on what the scheduler has decided.
+  void resolve(Time now);
+
+  // When `wake` must next be called.
+  Instant next_wake(Time now, Instant instant) const;
+  void wake(Time now, Instant instant);
+  // For each heartbeat: reports KV that has grown, and keeps held counters from expiring.
+  void renew(Time now);
+  Presence presence() const;
+
+ private:
+  enum class Stage { reading, waiting, asking, running };
+  struct Hold {
+    const Ticket* ticket = nullptr;
+    std::unique_ptr<Ticket> again;  // The ticket, with the time that it has left to wait.
+    Later<Verdict> later;
+    Time arrived;
+    Stage stage = Stage::reading;
+    std::uint64_t round = 0;  // Jobs of an earlier one no longer concern it.
+    bool is_fresh = false;    // Its mirrors have been read since it came.
+    int overruled = 0;        // How often in a row the store has refused what the scheduler granted.
+    Grant grant;
+    Parts parts;
+    bool is_on_share = false;
+
+    Later<Extension> extension;
+    Tokens output_wanted;
+    Parts growth;  // What the store has granted of the extension so far.
+  };
+
+  Hold* find(HoldId id, std::uint64_t round);
+  void submit(Hold& hold, Time now);
+  void act_on(Hold& hold, Verdict verdict, Time now);
+  void refresh(Hold& hold, Side side, Time now);
+  void ask(Hold& hold, Side side, Time now);
+  void take_share(Hold& hold, Time now);
+  void try_again(Hold& hold, Time now);
+  void grant(Hold& hold, Time now);
+  static void keep(Hold& hold, const Parts& parts);
+  void refuse_waiters(Time now);
+  void give_back(const Parts& parts);
+  void withdraw(Hold& hold, Time now);
+  void end(Hold& hold, std::optional<Verdict> verdict, Time now);
+  void ask_growth(Hold& hold, Side side, Time now);
+  void end_extension(Hold& hold, Time now);
+
+  Book& book_;
+  Exchange& exchange_;
+  const Membership& membership_;
+  Effects& effects_;
+  const std::optional<Ratio> share_;
+  Scheduler scheduler_{book_};
+  Polling polling_{exchange_};
+  Decisions decided_;
+  absl::node_hash_map<HoldId, Hold> holds_;
+  std::uint64_t rounds_ = 0;
+  bool is_stopped_ = false;
+};
+
+}  // namespace tokenweir::redis

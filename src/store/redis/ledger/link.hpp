@@ -1,0 +1,59 @@
+// The ledger's traffic with the store: messages, heartbeats, and clearing up after runs that died. All but
+// `leave` happens on the client's thread.
+#pragma once
+
+#include "store/redis/keys.hpp"
+#include "store/redis/ledger/core.hpp"
+#include "store/redis/ledger/replica_file.hpp"
+#include "store/redis/record_keeper.hpp"
+
+namespace tokenweir::redis {
+
+// The names of the ledger's keys.
+inline std::string ledger_key(const Keys& keys, std::string_view tenant) { return keys.of(tenant, "ledger"); }
+inline std::string presence_key(const Keys& keys, RunId run) { return keys.of("", "live:" + std::to_string(run)); }
+
+class Link {
+ public:
+  // All must outlive it, and the client must be stopped before it is destroyed.
+  Link(Client& client, const Keys& keys, Core& core, RecordKeeper& records, Duration lease);
+
+  // `on_beat` is called after each heartbeat.
+  void start(Legacy legacy, std::function<void()> on_beat);
+  // Whether the store has all that earlier runs left, so that the disk need not keep it.
+  bool has_settled_legacy() const { return has_settled_legacy_; }
+  // Reports what it can within `patience`, ends the run's lease, and sends nothing more. Blocks.
+  void leave(Duration patience);
+
+ private:
+  void pump();
+  void on_answer(Lane& lane, Reply reply);
+  void note_trouble(const Turn& turn, Answer::Status status, const std::string& why);
+  void on_beat(const Reply& reply);
+  void publish(const Presence& presence, Instant now);
+  void reap(RunId run);
+  void replay(const Message::Head& head, const Liveness& liveness);
+  void record_recovery(const std::string& tenant, NanoUsd cost, Time now);
+  std::string tenants_key(RunId run) const { return keys_.of("", "tenants:" + std::to_string(run)); }
+
+  Client& client_;
+  const Keys& keys_;
+  Core& core_;
+  RecordKeeper& records_;
+  const Duration lease_;
+  net::Timer timer_;
+  std::function<void()> on_beat_;
+
+  Legacy legacy_;
+  std::size_t replays_left_ = 0;
+  bool has_replay_failed_ = false;
+  std::atomic<bool> has_settled_legacy_{false};
+  bool is_reaping_ = false;
+  std::string published_;
+  Instant published_at_;
+  Instant presence_due_;
+  std::string last_trouble_;
+  bool has_left_ = false;  // Under the core's lock.
+};
+
+}  // namespace tokenweir::redis

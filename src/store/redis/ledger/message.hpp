@@ -1,0 +1,131 @@
+// What passes between a gateway and the counters script. Plain values.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "store/ledger.hpp"
+#include "store/redis/client.hpp"
+
+namespace tokenweir::redis {
+
+// One process from its start to its end. Random, and exact as a double.
+using RunId = std::int64_t;
+RunId new_run_id();
+
+// Who may still hold anything, as of the last heartbeat.
+struct Liveness {
+  std::vector<RunId> live;
+  Time judged;  // A run that has written since then may have joined after the list was made.
+
+  bool is_dead(RunId run, Time last_wrote) const;
+};
+
+// `money` is all that a tenant's requests hold, cap or no cap, so that a dead run's can be recorded. The
+// numbers are the script's.
+enum class Kind { bucket, window, gauge, money };
+
+Kind kind_of(Shape shape);
+// A counter lasts at least this long after it was last written and has nothing left to remember.
+Duration linger_of(Kind kind);
+
+// The hash field of a limit's counter, and back. The fields of other counters give nothing.
+std::string field_of(const Owner& owner, const Limit& limit);
+std::optional<std::pair<Owner, Limit>> counter_named(const std::string& tenant, std::string_view field);
+
+// A counter as the store had it, seen by one run.
+struct Reading {
+  std::int64_t era = 0;
+  std::int64_t version = 0;  // Zero if the store had none.
+  Window window;
+  Time updated;
+  Time expires;
+  Wide used = 0;  // A window's includes what dead runs held. A bucket's is in fine units.
+  std::int64_t amount = 0;
+  std::int64_t capacity = 0;
+  bool shadow = false;
+  std::int64_t own_held = 0;
+  std::int64_t own_aside = 0;
+  std::int64_t others_held = 0;
+  std::int64_t others_aside = 0;  // On a gauge, how many runs are in line before this one.
+
+  static Reading of(std::string_view bytes, Kind kind, RunId run, const Liveness& liveness);
+  // The limit that a field names, with the figures that it was last used under.
+  Limit limit(const Limit& named) const {
+    return {named.meter, named.shape, named.period, amount, capacity, shadow};
+  }
+  // With all that is held on it. `more` is use that the store has not seen.
+  Counter counter(const Limit& limit, Window own_window, Time now, std::int64_t held, std::int64_t more) const;
+  // As an operator sees it.
+  Counter counter(const Limit& limit, Window own_window, Time now) const {
+    return counter(limit, own_window, now, own_held + others_held, 0);
+  }
+};
+
+// One run's part in one counter.
+struct Report {
+  Kind kind = Kind::gauge;
+  Limit limit;
+  Window window;
+  std::int64_t acked = 0;  // The last message about it that was answered.
+  std::int64_t held = 0;   // In all.
+  std::int64_t used = 0;   // Since `acked`.
+  // On a window, how much to keep aside for an outage. On a gauge, 1 to stand in line.
+  std::int64_t aside = 0;
+  std::int64_t expected = 0;    // A version that the store must have reached, or it has lost data.
+  bool insists = false;         // An earlier message may yet arrive, so this one must be recorded.
+  std::int64_t adjustment = 0;  // Charged if the message's `once` is new.
+  std::string_view copy;        // What the store had in an earlier era.
+
+  void append_to(std::string& out) const;
+};
+
+class Message {
+ public:
+  struct Head {
+    Time now;
+    std::int64_t era = 0;  // Zero for any.
+    RunId run = 0;
+    std::int64_t sequence = 0;  // Rises with each of the run's messages.
+    double share = 0;           // The most of a window's room that may be set aside.
+    bool is_final = false;      // The run is over.
+  };
+  static constexpr double no_ceiling = std::numeric_limits<double>::infinity();
+
+  // Each returns the counter's number.
+  std::size_t add(std::string_view field, const Report& report);
+  std::size_t add(std::string_view field, std::string_view encoded_report);
+  // A request for all of its parts or none. `ceiling` binds besides the capacity, and counts those in line.
+  void begin_ask(std::size_t parts);
+  void add_part(std::size_t counter, std::int64_t amount, double ceiling);
+  void set_once(std::string_view id) { words_[2].assign("once\0", 5).append(id); }
+
+  Words finish(const Head& head, const Liveness& liveness) &&;
+
+ private:
+  Words words_{"", "", "", "expires"};
+  std::string reports_;
+  std::string asks_;
+  std::size_t ask_count_ = 0;
+};
+
+struct Answer {
+  enum class Status { ok, data_lost, era_over, failed };
+  // In place of a counter whose window is over, or that has a later message from the run.
+  static constexpr std::string_view passed_over = "-";
+
+  Status status = Status::failed;
+  Time latest;        // The latest time that any of the counters had reached.
+  NanoUsd recovered;  // Newly charged for dead runs, less what late settlements replaced.
+  RunId once_by = 0;  // Which message first had this `once`.
+  std::int64_t once_at = 0;
+  // For each ask: -1 if refused, else the number of a shadow counter that would have refused it, or 0.
+  std::vector<std::int64_t> verdicts;
+  std::vector<std::string> counters;
+
+  static Answer of(Reply reply);
+};
+
+}  // namespace tokenweir::redis

@@ -1,0 +1,26 @@
+// What a request asks of the store's counters. Pure.
+#pragma once
+
+#include "admission/request.hpp"
+#include "store/redis/ledger/mirrors.hpp"
+
+namespace tokenweir::redis {
+
+// A tenant's own counters and the shared ones are under different keys, and so are asked in turn.
+enum class Side { own, shared };
+
+inline Side side_of(const Mirror& mirror) { return mirror.lane->tenant.empty() ? Side::shared : Side::own; }
+
+// For a request that this gateway's scheduler has started.
+Parts parts_to_hold(const admit::Request& request, Side side, Mirrors& mirrors);
+// They only read.
+Parts parts_to_read(const Entries& entries, Side side, Mirrors& mirrors);
+// What a part grows by when its request's output is raised to `total`.
+std::int64_t growth_of(const Part& part, const admit::Request& request, Tokens total);
+
+// In an outage: refuses parts that pass this gateway's share of a limit, or the money that it has set aside.
+std::optional<Refusal> check_share(const Parts& parts, Ratio share, Time now);
+
+Refusal store_unavailable();
+
+}  // namespace tokenweir::redis

@@ -1,0 +1,28 @@
+// Looks for room that other gateways have given back, for the requests that wait here. A lane is read once for
+// all of its waiters, only while others hold what they lack, and less often the longer that lasts. Pure; the
+// caller serialises access.
+#pragma once
+
+#include "admission/request.hpp"
+#include "store/redis/ledger/exchange.hpp"
+
+namespace tokenweir::redis {
+
+class Polling {
+ public:
+  explicit Polling(Exchange& exchange) : exchange_{exchange} {}
+
+  // Empty while nothing waits.
+  std::optional<Instant> next(bool any_waits) const;
+  void look(std::span<const admit::Request* const> waiters, Instant now);
+
+ private:
+  void want(Mirror* mirror, bool stands_in_line, Instant now);
+
+  Exchange& exchange_;
+  Instant next_;
+  std::vector<Mirror*> in_line_;
+  absl::flat_hash_set<Lane*> polled_;
+};
+
+}  // namespace tokenweir::redis

@@ -1,0 +1,83 @@
+#include "store/redis/ledger/replica_file.hpp"
+
+#include <array>
+
+#include "store/schema.hpp"
+
+namespace tokenweir::redis {
+namespace {
+
+constexpr std::array<std::string_view, 1> replica_migrations{R"sql(
+CREATE TABLE runs (id INTEGER PRIMARY KEY, deployment TEXT NOT NULL);
+CREATE TABLE copies (
+  tenant TEXT NOT NULL, field TEXT NOT NULL, run INTEGER NOT NULL, sequence INTEGER NOT NULL,
+  expires_us INTEGER NOT NULL, copy TEXT NOT NULL, report TEXT NOT NULL,
+  PRIMARY KEY (tenant, field)) WITHOUT ROWID;
+CREATE TABLE legacy (
+  run INTEGER NOT NULL, sequence INTEGER NOT NULL, tenant TEXT NOT NULL, field TEXT NOT NULL,
+  report TEXT NOT NULL);
+)sql"};
+
+}  // namespace
+
+ReplicaFile::ReplicaFile(const std::filesystem::path& data_dir, const std::string& deployment, RunId run)
+    : database_{open_migrated(data_dir / "replica.db", replica_migrations)},
+      save_{database_, "REPLACE INTO copies VALUES (?,?,?,?,?,?,?)"},
+      run_{run} {
+  database_.execute("PRAGMA synchronous = FULL");
+  Transaction transaction{database_, Database::Access::write};
+  for (const std::string table : {"copies", "legacy", "runs"}) {
+    Statement{database_, "DELETE FROM " + table + " WHERE EXISTS (SELECT 1 FROM runs WHERE deployment != ?)"}.run(
+        deployment);
+  }
+  database_.execute(
+      "INSERT INTO legacy SELECT run, sequence, tenant, field, report FROM copies WHERE run != 0;"
+      "UPDATE copies SET run = 0, report = '' WHERE run != 0");
+  Statement{database_, "INSERT INTO runs VALUES (?,?)"}.run(run, deployment);
+  transaction.commit();
+}
+
+Legacy ReplicaFile::legacy() {
+  Legacy legacy;
+  for (Statement row{database_, "SELECT id FROM runs"}; row.step();) {
+    if (const RunId run = row.number(); run != run_) legacy.runs.push_back(run);
+  }
+  Statement row{database_, "SELECT tenant, field, report, run, sequence FROM legacy ORDER BY run, sequence, tenant"};
+  while (row.step()) {
+    legacy.reports.push_back({.tenant = std::string{row.text()},
+                              .field = std::string{row.text()},
+                              .report = std::string{row.text()},
+                              .run = row.number(),
+                              .sequence = row.number()});
+  }
+  return legacy;
+}
+
+void ReplicaFile::restore_to(Mirrors& mirrors) {
+  for (Statement row{database_, "SELECT tenant, field, copy FROM copies"}; row.step();) {
+    const std::string tenant{row.text()};
+    const std::string field{row.text()};
+    mirrors.restore(tenant, field, std::string{row.text()});
+  }
+}
+
+void ReplicaFile::save(std::span<const SavedCounter> rows, bool sync) {
+  if (rows.empty()) return;
+  database_.execute(sync ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+  Transaction transaction{database_, Database::Access::write};
+  for (const SavedCounter& row : rows) {
+    save_.run(row.tenant, row.field, row.run, row.sequence, stored_time(row.expires), row.copy, row.report);
+  }
+  transaction.commit();
+}
+
+void ReplicaFile::drop_legacy() {
+  database_.execute("DELETE FROM legacy");
+  Statement{database_, "DELETE FROM runs WHERE id != ?"}.run(run_);
+}
+
+void ReplicaFile::prune(Time now) {
+  Statement{database_, "DELETE FROM copies WHERE expires_us <= ? AND run = 0"}.run(stored_time(now));
+}
+
+}  // namespace tokenweir::redis

@@ -1,0 +1,319 @@
+#include "store/redis/ledger/scripts.hpp"
+
+namespace tokenweir::redis {
+
+// A counter is a field of the hash: a row of doubles, with a head and then a holder for each run of a gateway
+// that uses it. A run says what it holds in all, not what changed, so a lost or repeated message does no harm.
+// Nothing is written before the end, so an error leaves no trace.
+const Script& counters_script() {
+  static const Script script{R"lua(
+local ERA, VERSION, BORN, BASE_VERSION, BASE_USED = 1, 2, 3, 4, 5
+local START, END, UPDATED, USED, EXPIRES, AMOUNT, CAPACITY, SHADOW, HEAD = 6, 7, 8, 9, 10, 11, 12, 13, 13
+local RUN, SEQUENCE, SAID, HELD, ASIDE, SINCE, STAMP, DEAD, HOLDER = 0, 1, 2, 3, 4, 5, 6, 7, 8
+local BUCKET, WINDOW, GAUGE, MONEY = 0, 1, 2, 3
+local SECOND, HOUR, NEVER = 1e6, 3.6e9, 2^53
+local read, pack, max, min = struct.unpack, struct.pack, math.max, math.min
+
+local key, message, live, once = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local now, era, me, sequence, judged, share, final, asks, place = read('<dddddddd', message)
+local count = #ARGV - 4
+local stored = redis.call('HMGET', key, unpack(ARGV, 3))
+local token = once ~= '' and pack('<dd', me, sequence)
+local is_first = token and not stored[1]
+local latest, recovered = now, 0
+
+local formats = {}
+local function format(size)
+  formats[size] = formats[size] or '<' .. string.rep('d', size)
+  return formats[size]
+end
+
+local function decode(bytes)
+  local row = {read(format(#bytes / 8), bytes)}
+  row[#row] = nil
+  return row
+end
+
+local function holder_of(row, run)
+  for h = HEAD + 1, #row, HOLDER do
+    if row[h] == run then return h end
+  end
+  local h = #row + 1
+  row[h] = run
+  for field = 1, HOLDER - 1 do row[h + field] = 0 end
+  return h
+end
+
+-- Takes in what a gateway saw before the store lost data. Of all such copies the newest counts, and what was
+-- used since the loss is added to it.
+local function restore(row, copy, kind, at)
+  if row[BORN] > copy[VERSION] then
+    row[BORN], row[BASE_VERSION], row[BASE_USED] = copy[BORN], 0, 0
+    row[START], row[END] = copy[START], copy[END]
+  end
+  if copy[VERSION] <= row[BASE_VERSION] then return end
+  if kind == BUCKET then
+    row[USED] = max(row[USED], copy[USED] - max(0, at - copy[UPDATED]) * copy[AMOUNT])
+  else
+    row[USED] = row[USED] + (copy[USED] - row[BASE_USED])
+  end
+  row[BASE_VERSION], row[BASE_USED] = copy[VERSION], copy[USED]
+  row[VERSION], row[EXPIRES] = max(row[VERSION], copy[VERSION]), max(row[EXPIRES], copy[EXPIRES])
+  for from = HEAD + 1, #copy, HOLDER do
+    local h = holder_of(row, copy[from])
+    if copy[from + SEQUENCE] > row[h + SEQUENCE] then
+      for field = 1, HOLDER - 1 do row[h + field] = copy[from + field] end
+    elseif copy[from + SEQUENCE] == row[h + SEQUENCE] then
+      row[h + DEAD] = max(row[h + DEAD], copy[from + DEAD])
+    end
+  end
+end
+
+-- What a dead run held stays charged on a window, but apart, so that a late settlement can replace it.
+local function bury(row, kind, at)
+  local changed = false
+  for h = #row - HOLDER + 1, HEAD + 1, -HOLDER do
+    if row[h] ~= me and row[h + STAMP] < judged and not string.find(live, pack('<d', row[h]), 1, true) then
+      local owed = row[h + HELD] + row[h + ASIDE]
+      if owed > 0 and row[h + DEAD] == 0 then
+        row[h + DEAD], changed = 1, true
+        if kind == MONEY then recovered = recovered + owed end
+      elseif at - row[h + STAMP] > (owed > 0 and 24 or 1) * HOUR then
+        if kind == WINDOW then row[USED] = row[USED] + owed end
+        for _ = 1, HOLDER do table.remove(row, h) end
+        changed = true
+      end
+    end
+  end
+  return changed
+end
+
+local counters = {}
+for index = 1, count do
+  local kind, period, amount, capacity, shadow, start, stop, linger, acked, held, used, aside, expected, insists,
+    adjustment, copy
+  kind, period, amount, capacity, shadow, start, stop, linger, acked, held, used, aside, expected, insists,
+    adjustment, copy, place = read('<dddddddddddddddI4c0', message, place)
+  local row = stored[index + 2] and decode(stored[index + 2])
+  local at = row and row[UPDATED] > now and row[UPDATED] or now
+  if at > latest then latest = at end
+  if kind ~= WINDOW or stop > at then
+    if row and era > 0 and row[ERA] > era then return {pack('<d', 2)} end
+    if row and row[kind == WINDOW and END or EXPIRES] <= at then row = nil end
+    if expected > 0 and (not row or row[VERSION] < expected or row[BORN] > expected) then
+      return {pack('<d', 1)}
+    end
+    local changed, existed = insists == 1, row
+    if not row then
+      row = {era, 0, at, 0, 0, start, stop, at, 0, 0, amount, capacity, shadow}
+    elseif row[ERA] < era then
+      row[ERA], row[BASE_VERSION], row[BASE_USED], changed = era, row[VERSION], row[USED], true
+    end
+    if kind == BUCKET then row[USED] = max(0, row[USED] - (at - row[UPDATED]) * row[AMOUNT]) end
+    if copy ~= '' then
+      restore(row, decode(copy), kind, at)
+      changed = true
+    end
+    if #row > HEAD + HOLDER or row[HEAD + 1] ~= me then changed = bury(row, kind, at) or changed end
+    if row[AMOUNT] ~= amount or row[CAPACITY] ~= capacity or row[SHADOW] ~= shadow then
+      row[AMOUNT], row[CAPACITY], row[SHADOW], changed = amount, capacity, shadow, true
+    end
+
+    local own = holder_of(row, me)
+    if row[own + SEQUENCE] < sequence then
+      -- Some of `used` may have come in a message whose answer was lost.
+      local more = row[own + SEQUENCE] > acked and used - row[own + SAID] or used
+      local growth = held - row[own + HELD] + more
+      if kind == GAUGE then
+        if row[own + ASIDE] == 0 or at - row[own + STAMP] > SECOND then row[own + SINCE] = at end
+        changed = changed or aside + row[own + ASIDE] > 0
+        row[own + ASIDE] = aside
+      elseif kind == BUCKET then
+        row[USED] = max(0, row[USED] + (growth + (is_first and adjustment or 0)) * period)
+      elseif kind == WINDOW then
+        local kept = aside > 0 and min(aside, max(0, row[own + ASIDE] - growth)) or 0
+        changed = changed or kept ~= row[own + ASIDE]
+        row[USED], row[own + ASIDE] = row[USED] + more, kept
+      else
+        recovered = recovered + final * held - row[own + DEAD] * row[own + HELD]
+      end
+      changed = changed or more ~= 0 or held ~= row[own + HELD] or row[own + DEAD] ~= final
+        or (held > 0 and row[EXPIRES] < at + linger) or (is_first and adjustment ~= 0)
+      row[own + SEQUENCE], row[own + SAID], row[own + HELD] = sequence, used, held
+      row[own + STAMP], row[own + DEAD] = at, final
+
+      local gone, taken, ahead, in_line = row[USED], 0, 0, 0
+      for h = HEAD + 1, #row, HOLDER do
+        local claimed = row[h + HELD] + (kind == WINDOW and row[h + ASIDE] or 0)
+        if row[h + DEAD] == 0 then taken = taken + claimed elseif kind == WINDOW then gone = gone + claimed end
+        if kind == GAUGE and h ~= own and row[h + ASIDE] > 0 and at - row[h + STAMP] <= SECOND then
+          in_line = in_line + 1
+          if aside == 0 or row[h + SINCE] < row[own + SINCE] then ahead = ahead + 1 end
+        end
+      end
+      if kind == WINDOW and is_first then
+        local charge = max(adjustment, -gone)
+        row[USED], gone = row[USED] + charge, gone + charge
+      end
+      counters[index] = {row = row, own = own, kind = kind, at = at, linger = linger, aside = aside,
+        changed = changed, existed = existed, unit = kind == BUCKET and period or 1, ahead = ahead,
+        in_line = in_line, taken = kind == BUCKET and gone or max(0, gone) + taken}
+    end
+  end
+end
+
+-- Each ask takes from all of its counters or from none.
+local verdicts = {}
+for ask = 1, asks do
+  local size
+  size, place = read('<d', message, place)
+  local parts = {read(format(3 * size), message, place)}
+  place = parts[#parts]
+  local verdict = 0
+  for part = 1, 3 * size, 3 do
+    local counter = counters[parts[part]]
+    if not counter then verdict = -1 break end
+    local total = counter.taken + parts[part + 1] * counter.unit
+    if parts[part + 1] > 0
+      and (total > counter.row[CAPACITY] * counter.unit or total + counter.ahead > parts[part + 2]) then
+      if counter.row[SHADOW] == 0 then verdict = -1 break end
+      if verdict == 0 then verdict = parts[part] end
+    end
+  end
+  for part = 1, verdict < 0 and 0 or 3 * size, 3 do
+    local counter, amount = counters[parts[part]], parts[part + 1]
+    local row, own = counter.row, counter.own
+    counter.taken, counter.changed = counter.taken + amount * counter.unit, true
+    row[own + HELD] = row[own + HELD] + amount
+    if counter.kind == BUCKET then row[USED] = counter.taken end
+    if counter.kind == GAUGE then row[own + SINCE], counter.ahead = counter.at, counter.in_line end
+  end
+  verdicts[ask] = verdict
+end
+
+local answer, writes = {''}, {}
+local function write(field, bytes)
+  writes[#writes + 1] = field
+  writes[#writes + 1] = bytes
+end
+local lasts = stored[2] and read('<d', stored[2]) or 0
+local needs, made = lasts, 0
+for index = 1, count do
+  local counter, bytes = counters[index], '-'
+  if counter then
+    local row, own, at = counter.row, counter.own, counter.at
+    if counter.kind == WINDOW and counter.aside > row[own + ASIDE] then
+      local aside = min(counter.aside, math.floor(share * (row[CAPACITY] - counter.taken + row[own + ASIDE])))
+      if aside > row[own + ASIDE] then row[own + ASIDE], counter.changed = aside, true end
+    end
+    bytes = counter.existed and stored[index + 2] or ''
+    if counter.changed then
+      local idle = counter.kind == WINDOW and row[END] or at
+      if counter.kind == BUCKET and row[USED] > 0 then idle = at + row[USED] / row[AMOUNT] end
+      if row[EXPIRES] < idle + counter.linger then
+        row[EXPIRES] = min(NEVER, math.floor(idle + 1.5 * counter.linger))
+      end
+      if row[EXPIRES] > needs then needs = row[EXPIRES] end
+      row[VERSION], row[UPDATED] = row[VERSION] < at and at or row[VERSION] + 1, at
+      bytes = pack(format(#row), unpack(row))
+      if not stored[index + 2] then made = made + 1 end
+      write(ARGV[index + 4], bytes)
+    end
+  end
+  answer[index + 1] = bytes
+end
+
+if is_first then
+  write(once, token)
+  needs = NEVER
+end
+if needs > lasts then write(ARGV[4], pack('<d', needs)) end
+if #writes > 0 then redis.call('HSET', key, unpack(writes)) end
+if needs > lasts and needs == NEVER then
+  redis.call('PERSIST', key)
+elseif needs > lasts then
+  redis.call('PEXPIRE', key, string.format('%d', (needs - now) / 1000 + 1))
+end
+-- A hash that is in use never expires, so each new counter clears away some idle ones.
+if made > 0 and stored[2] then
+  local sample = redis.call('HRANDFIELD', key, 3 * made, 'WITHVALUES')
+  for field = 1, #sample, 2 do
+    local bytes = sample[field + 1]
+    if #bytes >= 8 * HEAD and read('<d', bytes, 8 * EXPIRES - 7) <= now then
+      redis.call('HDEL', key, sample[field])
+    end
+  end
+end
+
+local by, at_sequence = 0, 0
+if token then by, at_sequence = read('<dd', stored[1] or token) end
+answer[1] = pack(format(5 + asks), 0, latest, recovered, by, at_sequence, unpack(verdicts))
+return answer
+)lua"};
+  return script;
+}
+
+// An era lasts while the store is known to have lost nothing. A new one opens when every run has put back what
+// it remembers.
+const Script& roster_script() {
+  static const Script script{R"lua(
+local RETIRED = 2^53
+local key, me, servers, why = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
+local lease, grace, known_era, restored = tonumber(ARGV[4]), tonumber(ARGV[5]), tonumber(ARGV[6]), tonumber(ARGV[7])
+local peers, retiring, reaped = ARGV[8], ARGV[9], ARGV[10]
+local clock = redis.call('TIME')
+local now = clock[1] * 1e6 + clock[2]
+
+local runs, writes, stored = {}, {}, redis.call('HGETALL', key)
+local era, open_era, opens, last_beat, known_servers = 0, 0, now + grace, now, ''
+for field = 1, #stored, 2 do
+  if stored[field] == 'era' then
+    era, open_era, opens, last_beat, known_servers = struct.unpack('<ddddI4c0', stored[field + 1])
+  else
+    local expires, done = struct.unpack('<dd', stored[field + 1])
+    runs[stored[field]] = {expires = expires, restored = done}
+  end
+end
+local function set(run, expires, done)
+  runs[run] = {expires = expires, restored = done}
+  writes[#writes + 1] = run
+  writes[#writes + 1] = struct.pack('<dd', expires, done)
+end
+local function has(reason) return string.find(why, reason, 1, true) end
+
+if era == 0 or era < known_era or (has('lost') and era == known_era)
+  or (has('servers') and servers ~= known_servers) then
+  era, known_servers = math.max(now, era + 1, known_era + 1), servers
+end
+local had_lapsed = not runs[me] or runs[me].expires <= now
+-- Nobody could renew a lease while the store was away.
+if era ~= known_era or (has('outage') and now - last_beat > lease / 4) then
+  for peer in string.gmatch(peers, '%d+') do
+    local done = runs[peer] and runs[peer].restored or 0
+    if done ~= RETIRED then set(peer, now + lease, done) end
+  end
+end
+set(me, now + lease, restored)
+for run in string.gmatch(retiring, '%d+') do
+  set(run, math.min(runs[run] and runs[run].expires or RETIRED, now + lease / 2), RETIRED)
+end
+
+local live, dead, all_restored = {}, {}, now >= opens
+for run, state in pairs(runs) do
+  if state.expires > now then
+    live[#live + 1] = tonumber(run)
+    all_restored = all_restored and state.restored >= era
+  elseif run ~= reaped then
+    dead[#dead + 1] = tonumber(run)
+  end
+end
+if all_restored then open_era = era end
+redis.call('HSET', key, 'era', struct.pack('<ddddI4c0', era, open_era, opens, now, #known_servers, known_servers),
+  unpack(writes))
+if runs[reaped] and runs[reaped].expires <= now then redis.call('HDEL', key, reaped) end
+return {now, era, open_era == era and 1 or 0, had_lapsed and 1 or 0, live, dead}
+)lua"};
+  return script;
+}
+
+}  // namespace tokenweir::redis
