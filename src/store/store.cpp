@@ -2,9 +2,12 @@
 
 #include "config/policy.hpp"
 #include "store/local_store.hpp"
+#include "store/redis/redis_store.hpp"
 
 namespace tokenweir {
 
-std::unique_ptr<Store> open_store(const Policy& policy) { return open_local_store(policy); }
+std::unique_ptr<Store> open_store(const Policy& policy) {
+  return policy.store ? open_redis_store(policy) : open_local_store(policy);
+}
 
 }  // namespace tokenweir

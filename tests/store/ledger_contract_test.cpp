@@ -3,14 +3,14 @@
 #include <thread>
 
 #include "store/local_ledger.hpp"
-#include "store/support.hpp"
+#include "store/test_replica.hpp"
 
 namespace tokenweir {
 namespace {
 
 struct Backend {
   std::string name;
-  std::function<std::unique_ptr<Ledger>(const std::filesystem::path& scratch, Clock clock)> open;
+  std::function<std::shared_ptr<Ledger>(const std::filesystem::path& scratch, Clock clock)> open;
 };
 
 class LedgerContract : public testing::TestWithParam<Backend> {
@@ -18,7 +18,7 @@ class LedgerContract : public testing::TestWithParam<Backend> {
   TemporaryFolder folder;
   std::atomic<Time> now{noon};
   Requests requests;
-  std::unique_ptr<Ledger> owned = GetParam().open(folder.path(), [this] { return now.load(); });
+  std::shared_ptr<Ledger> owned = GetParam().open(folder.path(), [this] { return now.load(); });
   Ledger& ledger = *owned;
 };
 
@@ -166,12 +166,21 @@ TEST_P(LedgerContract, ManyThreadsNeverPassACap) {
   EXPECT_EQ(counter_of(ledger, Meter::spend).held(), 0);
 }
 
+std::shared_ptr<Ledger> open_local(const std::filesystem::path& scratch, Clock clock) {
+  return std::make_shared<LocalLedger>(scratch, std::move(clock));
+}
+
+template <class Servers>
+std::shared_ptr<Ledger> open_replica(const std::filesystem::path& scratch, Clock clock) {
+  const auto replica =
+      std::make_shared<redis::TestReplica>(redis::fresh_store_on<Servers>(), scratch, std::move(clock));
+  return {replica, &replica->ledger};
+}
+
 INSTANTIATE_TEST_SUITE_P(Ledgers, LedgerContract,
-                         testing::Values(Backend{"local",
-                                                 [](const std::filesystem::path& scratch, Clock clock) {
-                                                   return std::make_unique<LocalLedger>(scratch,
-                                                                                        std::move(clock));
-                                                 }}),
+                         testing::Values(Backend{"local", open_local},
+                                         Backend{"standalone", open_replica<redis::TestServer>},
+                                         Backend{"cluster", open_replica<redis::TestCluster>}),
                          [](const auto& backend) { return backend.param.name; });
 
 }  // namespace

@@ -43,7 +43,8 @@ class TestServer {
   void start() {
     const char* chosen = std::getenv("TOKENWEIR_REDIS_SERVER");
     Words words{chosen != nullptr ? chosen : "redis-server", "--port", std::to_string(port_)};
-    words.insert(words.end(), {"--bind", "127.0.0.1", "--dir", folder_.path(), "--save", "", "--logfile", "log"});
+    words.insert(words.end(),
+                 {"--bind", "127.0.0.1", "--dir", folder_.path(), "--save", "", "--logfile", "log"});
     words.insert(words.end(), options_.begin(), options_.end());
     std::vector<char*> arguments;
     for (std::string& word : words) arguments.push_back(word.data());

@@ -58,7 +58,8 @@ class Client {
   // Requires at least one key, and all in one slot. A script of one key also runs while that slot is moving.
   void run(const Script& script, const Words& keys, const Words& arguments, Later<Reply> later = {});
 
-  // These three block, so they are not for I/O threads or a `later`. They throw std::runtime_error on failure.
+  // These three block, so they are not for I/O threads or a `later`. They throw std::runtime_error on
+  // failure.
   Reply call(const Words& command);
   Reply call(const Script& script, const Words& keys, const Words& arguments);
   // Every key that matches a glob pattern, on every primary. Slow: it walks the whole store.
@@ -72,8 +73,8 @@ class Client {
   };
   // Blocks until the first attempt to connect is over.
   Status await_status();
-  // Calls `watcher` on the client's thread with the status and with each change of it, before any reply from a
-  // new server. What it uses must last until `stop`.
+  // Calls `watcher` on the client's thread with the status and with each change of it, before any reply from
+  // a new server. What it uses must last until `stop`.
   void watch(std::function<void(const Status&)> watcher);
 
   // For timers and tasks that belong on the client's thread. They must never block.

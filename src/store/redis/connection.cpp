@@ -32,7 +32,8 @@ Reply convert(const redisReply& raw) {
       return failure({raw.str, raw.len});
     case REDIS_REPLY_ARRAY: {
       Reply array{.kind = Reply::Kind::array};
-      for (const redisReply* item : std::span{raw.element, raw.elements}) array.items.push_back(convert(*item));
+      for (const redisReply* item : std::span{raw.element, raw.elements})
+        array.items.push_back(convert(*item));
       return array;
     }
     default:
@@ -108,7 +109,8 @@ void Connection::on_open() {
 
 void Connection::on_greeting(const Reply& reply) {
   const bool is_last = --greetings_left_ == 0;
-  const bool lacks_only_info = is_last && (reply.text.starts_with("NOPERM") || reply.text.starts_with("ERR unknown"));
+  const bool lacks_only_info =
+      is_last && (reply.text.starts_with("NOPERM") || reply.text.starts_with("ERR unknown"));
   if (reply.failed() && !lacks_only_info) {
     const bool may_pass = reply.text.starts_with("LOADING") || reply.text.starts_with("BUSY") ||
                           reply.text.starts_with("MASTERDOWN") || reply.text.starts_with("ERR max number");
@@ -144,7 +146,8 @@ void Connection::on_bytes(std::string_view bytes) {
   redisReaderFeed(reader_.get(), bytes.data(), bytes.size());
   while (transport_) {
     void* raw = nullptr;
-    if (redisReaderGetReply(reader_.get(), &raw) != REDIS_OK) return fail("it does not speak Redis's protocol");
+    if (redisReaderGetReply(reader_.get(), &raw) != REDIS_OK)
+      return fail("it does not speak Redis's protocol");
     if (raw == nullptr) break;
     Reply reply = convert(*static_cast<redisReply*>(raw));
     freeReplyObject(raw);

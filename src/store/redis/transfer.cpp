@@ -37,7 +37,8 @@ class Pipeline {
 Time store_time(Client& client) {
   const Reply time = client.call({"TIME"});
   if (time.items.size() != 2) throw std::runtime_error{"the store does not tell its time"};
-  return Time{std::chrono::seconds{std::stoll(time.items[0].text)} + Duration{std::stoll(time.items[1].text)}};
+  return Time{std::chrono::seconds{std::stoll(time.items[0].text)} +
+              Duration{std::stoll(time.items[1].text)}};
 }
 
 }  // namespace
@@ -59,8 +60,8 @@ void import_counters(Client& client, const Keys& keys, const std::string& source
                               .window = counter.window(),
                               .adjustment = used});
     ++head.sequence;
-    client.run(counters_script(), {ledger_key(keys, stored.owner.tenant)}, std::move(message).finish(head, {}),
-               pipeline.next());
+    client.run(counters_script(), {ledger_key(keys, stored.owner.tenant)},
+               std::move(message).finish(head, {}), pipeline.next());
   }
   pipeline.finish();
 }
@@ -73,7 +74,8 @@ void import_adjustment_ids(Client& client, const Keys& keys, std::span<const Adj
       Message message;
       message.set_once(made.id);
       ++head.sequence;
-      client.run(counters_script(), {ledger_key(keys, tenant)}, std::move(message).finish(head, {}), pipeline.next());
+      client.run(counters_script(), {ledger_key(keys, tenant)}, std::move(message).finish(head, {}),
+                 pipeline.next());
     }
   }
   pipeline.finish();
@@ -82,7 +84,8 @@ void import_adjustment_ids(Client& client, const Keys& keys, std::span<const Adj
 void import_responses(Client& client, const Keys& keys, std::span<const StoredResponse> responses) {
   const Time now = store_time(client);
   Pipeline pipeline;
-  for (const StoredResponse& response : responses) client.send(command_to_store(keys, response, now), pipeline.next());
+  for (const StoredResponse& response : responses)
+    client.send(command_to_store(keys, response, now), pipeline.next());
   pipeline.finish();
 }
 

@@ -18,7 +18,8 @@ void Turn::follow_gate() {
     });
   } else if (gate == Gate::open) {
     core_.exchange.resume();
-    if (before == Gate::outage) core_.effects.emplace_back([] { spdlog::info("the store is available again"); });
+    if (before == Gate::outage)
+      core_.effects.emplace_back([] { spdlog::info("the store is available again"); });
   }
 }
 

@@ -45,7 +45,7 @@ struct Core {
 
   Time time_at(Instant instant) { return clock ? clock() : time.at(instant); }
 
-  std::mutex mutex;  // Never held across I/O or a callback.
+  std::mutex mutex;                 // Never held across I/O or a callback.
   std::condition_variable changed;  // The gate has, or all has been reported.
   const std::function<Time()> clock;
   StoreTime time;
@@ -66,7 +66,8 @@ struct Core {
 // Holds the lock for one change. Then it acts on all that follows from that, lets go, and runs the callbacks.
 class Turn {
  public:
-  explicit Turn(Core& core) : core_{core}, lock_{core.mutex}, instant{instant_now()}, now{core.time_at(instant)} {}
+  explicit Turn(Core& core)
+      : core_{core}, lock_{core.mutex}, instant{instant_now()}, now{core.time_at(instant)} {}
   Turn(const Turn&) = delete;
   Turn& operator=(const Turn&) = delete;
   ~Turn();

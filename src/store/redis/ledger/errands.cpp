@@ -10,7 +10,8 @@ bool can_ask(const Core& core) { return core.holds.admits() && core.membership.g
 template <class Answer>
 void answer(Core& core, Later<Answer>& later, Answer value) {
   if (!later) return;
-  core.effects.emplace_back([kept = std::exchange(later, {}), given = std::move(value)]() mutable { kept(std::move(given)); });
+  core.effects.emplace_back(
+      [kept = std::exchange(later, {}), given = std::move(value)]() mutable { kept(std::move(given)); });
 }
 
 // Every job reads the tenant's money, so that its lane has a mirror to be forgotten with.
@@ -39,7 +40,8 @@ Parts parts_to_adjust(Core& core, const Adjustment& adjustment, Side side, Time 
 }  // namespace
 
 // The two keys each remember the id, so a repeat completes one that was cut short between them.
-void adjust(Core& core, RecordKeeper& records, const Adjustment& adjustment, Later<Adjusted> later, Time now) {
+void adjust(Core& core, RecordKeeper& records, const Adjustment& adjustment, Later<Adjusted> later,
+            Time now) {
   if (!can_ask(core)) return answer(core, later, Adjusted::store_unavailable);
   const auto caller = std::make_shared<Later<Adjusted>>(std::move(later));
   const std::string& tenant = adjustment.record.tenant;
@@ -75,7 +77,8 @@ void peek(Core& core, const Claims& claims, Later<Views> later, Time now) {
     Later<Views> later;
     int reads_left = 0;
   };
-  const auto look = std::make_shared<Look>(core.book.find(claims, now), std::vector<CounterView>{}, std::move(later));
+  const auto look =
+      std::make_shared<Look>(core.book.find(claims, now), std::vector<CounterView>{}, std::move(later));
   for (const Entry* entry : look->entries) look->views.push_back({*entry->owner, entry->counter});
 
   for (const Side side : {Side::own, Side::shared}) {
@@ -87,7 +90,8 @@ void peek(Core& core, const Claims& claims, Later<Views> later, Time now) {
       for (const Part& part : parts) {
         const Counter& mirrored = part.mirror->entry->counter;
         const auto index = std::ranges::find(look->entries, part.mirror->entry) - look->entries.begin();
-        look->views[index].counter = part.mirror->reading.counter(mirrored.limit(), mirrored.window(), end.now);
+        look->views[index].counter =
+            part.mirror->reading.counter(mirrored.limit(), mirrored.window(), end.now);
       }
       if (--look->reads_left == 0) answer(core, look->later, Views{std::move(look->views)});
     };

@@ -25,9 +25,7 @@ bool is_worth_saving(const Mirror& mirror) {
                                      : mirror.kind != Kind::gauge;
 }
 
-bool is_asked(const Part& part) {
-  return part.amount > 0 || part.begins;
-}
+bool is_asked(const Part& part) { return part.amount > 0 || part.begins; }
 
 }  // namespace
 
@@ -159,8 +157,9 @@ Words Exchange::compose(Lane& lane, Time now) {
     if (mirror->is_dirty && flight.reported.size() < 2 * most_counters) include(*mirror, message, 0, now);
     return !mirror->is_dirty;
   });
-  return std::move(message).finish({now, flight.era, membership_.run(), flight.sequence, membership_.aside_share()},
-                                   membership_.liveness());
+  return std::move(message).finish(
+      {now, flight.era, membership_.run(), flight.sequence, membership_.aside_share()},
+      membership_.liveness());
 }
 
 bool Exchange::has_messages() const {
@@ -236,7 +235,8 @@ Entries Exchange::receive(Lane& lane, Answer answer, Time now) {
 void Exchange::sweep(Time now) {
   if (membership_.gate() != Gate::open) return;
   mirrors_.sweep(now, [&](Mirror& mirror) {
-    const bool keeps_aside = mirror.kind == Kind::window && mirror.reading.own_aside > 0 && !mirror.is_over(now);
+    const bool keeps_aside =
+        mirror.kind == Kind::window && mirror.reading.own_aside > 0 && !mirror.is_over(now);
     if (keeps_aside && now - mirror.read_at >= aside_review_interval) touch(mirror);
   });
 }

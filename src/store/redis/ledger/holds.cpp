@@ -26,7 +26,8 @@ std::optional<Verdict> Holds::check_credit(const Claims& claims, Time now) {
   std::optional<Verdict> verdict = scheduler_.check_credit(claims, now);
   if (!verdict || membership_.gate() != Gate::open) return verdict;
   for (const Entry* entry : book_.find(claims, now)) {
-    Mirror* mirror = entry->counter.limit().meter == Meter::requests ? exchange_.mirrors().find(entry) : nullptr;
+    Mirror* mirror =
+        entry->counter.limit().meter == Meter::requests ? exchange_.mirrors().find(entry) : nullptr;
     if (mirror != nullptr && now - mirror->read_at > credit_review_interval) exchange_.touch(*mirror);
   }
   return verdict;
@@ -60,7 +61,8 @@ void Holds::submit(Hold& hold, Time now) {
   }
   const Refusal* refusal = std::get_if<Refusal>(&verdict->answer);
   const bool may_be_outdated = refusal != nullptr && refusal->code != ErrorCode::request_exceeds_limit;
-  if (may_be_outdated && !hold.is_fresh && membership_.gate() != Gate::outage) return refresh(hold, Side::own, now);
+  if (may_be_outdated && !hold.is_fresh && membership_.gate() != Gate::outage)
+    return refresh(hold, Side::own, now);
   act_on(hold, std::move(*verdict), now);
 }
 
@@ -98,10 +100,12 @@ void Holds::refresh(Hold& hold, Side side, Time now) {
   }
   if (parts.empty()) return side == Side::own ? refresh(hold, Side::shared, now) : submit(hold, now);
   Lane& lane = *parts.front().mirror->lane;
-  auto then = [this, side, id = hold.ticket->id, round = hold.round = ++rounds_](const Parts&, const Job::End& read) {
+  auto then = [this, side, id = hold.ticket->id, round = hold.round = ++rounds_](const Parts&,
+                                                                                 const Job::End& read) {
     Hold* reader = find(id, round);
     if (reader == nullptr) return;
-    if (side == Side::own && membership_.gate() != Gate::outage) return refresh(*reader, Side::shared, read.now);
+    if (side == Side::own && membership_.gate() != Gate::outage)
+      return refresh(*reader, Side::shared, read.now);
     submit(*reader, read.now);
   };
   exchange_.submit(lane, {.parts = std::move(parts), .then = std::move(then)});
@@ -113,7 +117,7 @@ void Holds::ask(Hold& hold, Side side, Time now) {
   for (const Part& part : parts) part.mirror->last_asked = now;
   Lane& lane = *parts.front().mirror->lane;
   auto then = [this, side, id = hold.ticket->id, round = hold.round = ++rounds_](const Parts& asked,
-                                                                               const Job::End& answer) {
+                                                                                 const Job::End& answer) {
     Hold* asker = find(id, round);
     const bool is_granted = answer.result == Job::Result::done;
     if (asker == nullptr) return is_granted ? give_back(asked) : void();
@@ -137,9 +141,10 @@ void Holds::try_again(Hold& hold, Time now) {
   }
   if (++hold.overruled <= most_overruled) return refresh(hold, Side::own, now);
   end(hold,
-      Verdict{Refusal{.code = ErrorCode::server_is_overloaded,
-                      .message = "Other requests keep taking the room that this one needs. Please try again in 1s.",
-                      .retry_after = 1s}},
+      Verdict{Refusal{
+          .code = ErrorCode::server_is_overloaded,
+          .message = "Other requests keep taking the room that this one needs. Please try again in 1s.",
+          .retry_after = 1s}},
       now);
 }
 
@@ -168,9 +173,10 @@ void Holds::grant(Hold& hold, Time now) {
   hold.stage = Stage::running;
   const Entries& entries = scheduler_.request(hold.ticket->id)->entries;
   hold.grant.task_age = std::max(Duration{}, now - task_start_of(entries).value_or(now));
-  effects_.emplace_back([later = std::exchange(hold.later, {}), verdict = Verdict{hold.grant, rates_of(entries)}]() mutable {
-    later(std::move(verdict));
-  });
+  effects_.emplace_back(
+      [later = std::exchange(hold.later, {}), verdict = Verdict{hold.grant, rates_of(entries)}]() mutable {
+        later(std::move(verdict));
+      });
 }
 
 void Holds::begin_outage(Time now) {

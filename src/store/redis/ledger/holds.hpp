@@ -19,7 +19,8 @@ using Effects = std::vector<net::Task>;
 class Holds {
  public:
   // All must outlive it.
-  Holds(Book& book, Exchange& exchange, const Membership& membership, Effects& effects, std::optional<Ratio> share)
+  Holds(Book& book, Exchange& exchange, const Membership& membership, Effects& effects,
+        std::optional<Ratio> share)
       : book_{book}, exchange_{exchange}, membership_{membership}, effects_{effects}, share_{share} {}
 
   bool admits() const;

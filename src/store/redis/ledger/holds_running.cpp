@@ -78,15 +78,17 @@ void Holds::ask_growth(Hold& hold, Side side, Time now) {
     const std::int64_t growth = growth_of(part, request, hold.output_wanted);
     if (growth > 0 && side_of(*part.mirror) == side) parts.emplace_back(part.mirror, growth);
   }
-  if (parts.empty()) return side == Side::own ? ask_growth(hold, Side::shared, now) : end_extension(hold, now);
+  if (parts.empty())
+    return side == Side::own ? ask_growth(hold, Side::shared, now) : end_extension(hold, now);
   Lane& lane = *parts.front().mirror->lane;
-  auto then = [this, side, id = hold.ticket->id, round = hold.round](const Parts& asked, const Job::End& answer) {
+  auto then = [this, side, id = hold.ticket->id, round = hold.round](const Parts& asked,
+                                                                     const Job::End& answer) {
     Hold* asker = find(id, round);
     const bool is_granted = answer.result == Job::Result::done;
     if (asker == nullptr) return is_granted ? give_back(asked) : void();
     if (is_granted) asker->growth.insert(asker->growth.end(), asked.begin(), asked.end());
-    is_granted && side == Side::own ? ask_growth(*asker, Side::shared, answer.now)
-                                    : end_extension(*asker, answer.now);
+    is_granted&& side == Side::own ? ask_growth(*asker, Side::shared, answer.now)
+                                   : end_extension(*asker, answer.now);
   };
   exchange_.submit(lane, {.parts = std::move(parts), .then = std::move(then)});
 }
@@ -98,7 +100,8 @@ void Holds::end_extension(Hold& hold, Time now) {
   const Parts granted = std::exchange(hold.growth, {});
   for (Part& part : hold.parts) {
     Mirror& mirror = *part.mirror;
-    const std::int64_t growth = extension.refusal ? 0 : growth_of(part, *scheduler_.request(id), hold.output_wanted);
+    const std::int64_t growth =
+        extension.refusal ? 0 : growth_of(part, *scheduler_.request(id), hold.output_wanted);
     const auto own = std::ranges::find(granted, &mirror, &Part::mirror);
     const std::int64_t unreported = growth - (own != granted.end() ? own->amount : 0);
     part.amount += growth;
@@ -122,7 +125,8 @@ void Holds::renew(Time now) {
         mirror.held += growth;
         if (growth != 0) exchange_.report(mirror);
       }
-      const bool may_expire = mirror.kind != Kind::window && mirror.reading.expires < now + linger_of(mirror.kind);
+      const bool may_expire =
+          mirror.kind != Kind::window && mirror.reading.expires < now + linger_of(mirror.kind);
       if (may_expire && part.amount > 0) exchange_.touch(mirror);
     }
   }
@@ -134,7 +138,8 @@ void Holds::renew(Time now) {
 
 Presence Holds::presence() const {
   Presence presence;
-  for (ReplicaLoad& load : scheduler_.loads()) presence.add(ReplicaLoad{std::move(load.pool), std::move(load.replica)});
+  for (ReplicaLoad& load : scheduler_.loads())
+    presence.add(ReplicaLoad{std::move(load.pool), std::move(load.replica)});
   for (const auto& [id, hold] : holds_) {
     const Ticket& ticket = *hold.ticket;
     const bool runs = hold.stage == Stage::running;

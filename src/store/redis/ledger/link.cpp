@@ -16,7 +16,12 @@ constexpr std::size_t roster_reply_size = 6;
 }  // namespace
 
 Link::Link(Client& client, const Keys& keys, Core& core, RecordKeeper& records, Duration lease)
-    : client_{client}, keys_{keys}, core_{core}, records_{records}, lease_{lease}, timer_{client.loop(), [this] { pump(); }} {
+    : client_{client},
+      keys_{keys},
+      core_{core},
+      records_{records},
+      lease_{lease},
+      timer_{client.loop(), [this] { pump(); }} {
   core_.call_link = [this] { client_.loop().post([this] { pump(); }); };
 }
 
@@ -65,7 +70,8 @@ void Link::pump() {
                 [this, sent = lane](Reply reply) { on_answer(*sent, std::move(reply)); });
   }
   if (!beat.empty()) {
-    client_.run(roster_script(), {keys_.of("", "runs")}, beat, [this](const Reply& reply) { on_beat(reply); });
+    client_.run(roster_script(), {keys_.of("", "runs")}, beat,
+                [this](const Reply& reply) { on_beat(reply); });
   }
   if (replay_as) replay(replay_as->first, replay_as->second);
 }
@@ -105,7 +111,11 @@ void Link::on_answer(Lane& lane, Reply reply) {
 }
 
 void Link::record_recovery(const std::string& tenant, NanoUsd cost, Time now) {
-  records_.keep({.time = now, .tenant = tenant, .outcome = Outcome::recovered, .basis = Basis::recovered, .cost = cost});
+  records_.keep({.time = now,
+                 .tenant = tenant,
+                 .outcome = Outcome::recovered,
+                 .basis = Basis::recovered,
+                 .cost = cost});
 }
 
 void Link::on_beat(const Reply& reply) {
@@ -128,8 +138,9 @@ void Link::on_beat(const Reply& reply) {
       published_.clear();
     }
     if (era != 0 && era != membership.era()) {
-      turn->effects.emplace_back(
-          [] { spdlog::warn("the store may have lost data, so the gateways are rebuilding it from their copies"); });
+      turn->effects.emplace_back([] {
+        spdlog::warn("the store may have lost data, so the gateways are rebuilding it from their copies");
+      });
     }
     if (membership.gate() != Gate::open) return;
     last_trouble_.clear();
@@ -151,7 +162,8 @@ void Link::publish(const Presence& presence, Instant now) {
   published_ = std::move(bytes);
   published_at_ = now;
   const auto lasts = std::chrono::ceil<std::chrono::milliseconds>(lease_ + presence_interval);
-  client_.send({"SET", presence_key(keys_, core_.membership.run()), published_, "PX", std::to_string(lasts.count())});
+  client_.send(
+      {"SET", presence_key(keys_, core_.membership.run()), published_, "PX", std::to_string(lasts.count())});
 }
 
 // Reading a tenant's money charges what a dead run held of it. Its other counters follow when they are used.
@@ -161,7 +173,8 @@ void Link::reap(RunId run) {
     is_reaping_ = false;
     if (tenants.failed()) return;
     const Turn turn{core_};
-    for (const Reply& tenant : tenants.items) turn->exchange.touch(turn->exchange.mirrors().money_of(tenant.text));
+    for (const Reply& tenant : tenants.items)
+      turn->exchange.touch(turn->exchange.mirrors().money_of(tenant.text));
     if (tenants.items.size() < reaped_at_once) turn->membership.note_reaped(run);
   });
 }
@@ -191,16 +204,17 @@ void Link::replay(const Message::Head& head, const Liveness& liveness) {
       core_.call_link();
       legacy_.reports.clear();
     };
-    client_.run(counters_script(), {ledger_key(keys_, first.tenant)}, std::move(message).finish(own, liveness),
-                std::move(then));
+    client_.run(counters_script(), {ledger_key(keys_, first.tenant)},
+                std::move(message).finish(own, liveness), std::move(then));
   }
 }
 
 void Link::leave(Duration patience) {
   {
     std::unique_lock lock{core_.mutex};
-    core_.changed.wait_for(lock, patience,
-                           [this] { return core_.exchange.is_at_rest() || core_.membership.gate() == Gate::outage; });
+    core_.changed.wait_for(lock, patience, [this] {
+      return core_.exchange.is_at_rest() || core_.membership.gate() == Gate::outage;
+    });
   }
   Words beat;
   bool owes_nothing = false;

@@ -11,7 +11,9 @@ namespace tokenweir::redis {
 
 // The names of the ledger's keys.
 inline std::string ledger_key(const Keys& keys, std::string_view tenant) { return keys.of(tenant, "ledger"); }
-inline std::string presence_key(const Keys& keys, RunId run) { return keys.of("", "live:" + std::to_string(run)); }
+inline std::string presence_key(const Keys& keys, RunId run) {
+  return keys.of("", "live:" + std::to_string(run));
+}
 
 class Link {
  public:

@@ -14,7 +14,8 @@ enum class Gate {
 
 class Membership {
  public:
-  // A store that has no roster opens no sooner than `grace` after it is found, so that others can find it too.
+  // A store that has no roster opens no sooner than `grace` after it is found, so that others can find it
+  // too.
   Membership(const StoreSettings& settings, Duration grace, Instant now);
 
   RunId run() const { return run_; }

@@ -49,7 +49,8 @@ std::optional<std::pair<Owner, Limit>> counter_named(const std::string& tenant, 
   const auto period = period_named(take_until(field, '/'));
   if (!scope || !meter || !shape || !period) return std::nullopt;
   const std::string_view model = take_until(field, '\0');
-  return std::pair{Owner{*scope, tenant, std::string{field}, std::string{model}}, Limit{*meter, *shape, *period}};
+  return std::pair{Owner{*scope, tenant, std::string{field}, std::string{model}},
+                   Limit{*meter, *shape, *period}};
 }
 
 Reading Reading::of(std::string_view bytes, Kind kind, RunId run, const Liveness& liveness) {
@@ -142,8 +143,8 @@ void Message::add_part(std::size_t counter, std::int64_t amount, double ceiling)
 }
 
 Words Message::finish(const Head& head, const Liveness& liveness) && {
-  Packer{words_[0]}.add(head.now, head.era, head.run, head.sequence, liveness.judged, head.share, head.is_final,
-                        ask_count_);
+  Packer{words_[0]}.add(head.now, head.era, head.run, head.sequence, liveness.judged, head.share,
+                        head.is_final, ask_count_);
   words_[0].append(reports_).append(asks_);
   for (const RunId run : liveness.live) Packer{words_[1]}.add(run);
   return std::move(words_);

@@ -57,7 +57,8 @@ struct Reading {
     return {named.meter, named.shape, named.period, amount, capacity, shadow};
   }
   // With all that is held on it. `more` is use that the store has not seen.
-  Counter counter(const Limit& limit, Window own_window, Time now, std::int64_t held, std::int64_t more) const;
+  Counter counter(const Limit& limit, Window own_window, Time now, std::int64_t held,
+                  std::int64_t more) const;
   // As an operator sees it.
   Counter counter(const Limit& limit, Window own_window, Time now) const {
     return counter(limit, own_window, now, own_held + others_held, 0);

@@ -54,7 +54,8 @@ void Mirror::read(std::string bytes, RunId run, const Liveness& liveness, Time n
   if (replica) show(*replica, gauge, reading.others_held, reading.others_aside);
   if (entry == nullptr) return;
   Counter& counter = entry->counter;
-  counter = reading.counter(counter.limit(), counter.window(), now, counter.held() - before + elsewhere, used);
+  counter =
+      reading.counter(counter.limit(), counter.window(), now, counter.held() - before + elsewhere, used);
 }
 
 void Mirror::forget_others() {
@@ -87,8 +88,8 @@ Mirror& Mirrors::make(Source source, std::string_view tenant, std::string field,
 Mirror& Mirrors::of(Entry& entry) {
   if (Mirror* known = find(&entry)) return *known;
   const Limit& limit = entry.counter.limit();
-  Mirror& mirror =
-      make({&entry, SeatGauge::running}, entry.owner->tenant, field_of(*entry.owner, limit), kind_of(limit.shape));
+  Mirror& mirror = make({&entry, SeatGauge::running}, entry.owner->tenant, field_of(*entry.owner, limit),
+                        kind_of(limit.shape));
   mirror.entry = &entry;
   ++entry.pins;
   return mirror;
@@ -104,7 +105,8 @@ Mirror& Mirrors::of(const std::shared_ptr<admit::Replica>& replica, SeatGauge ga
                     std::string_view id) {
   if (Mirror* known = find(replica.get(), gauge)) return *known;
   const std::string_view name = gauge_names.at(static_cast<std::size_t>(gauge));
-  Mirror& mirror = make({replica.get(), gauge}, "", fmt::format("seats/{}/{}{}{}", name, pool, '\0', id), Kind::gauge);
+  Mirror& mirror =
+      make({replica.get(), gauge}, "", fmt::format("seats/{}/{}{}{}", name, pool, '\0', id), Kind::gauge);
   mirror.replica = replica;
   mirror.gauge = gauge;
   seats_.push_back(&mirror);
@@ -117,7 +119,8 @@ void Mirrors::restore(const std::string& tenant, const std::string& field, std::
   const Reading reading = Reading::of(copy, Kind::gauge, 0, {});
   Mirror* mirror = nullptr;
   if (named) {
-    mirror = &of(book_.restore(named->first, Counter{reading.limit(named->second), reading.window, reading.updated}));
+    mirror = &of(
+        book_.restore(named->first, Counter{reading.limit(named->second), reading.window, reading.updated}));
   } else {
     mirror = &money_of(tenant);
   }

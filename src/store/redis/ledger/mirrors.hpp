@@ -1,5 +1,5 @@
-// This gateway's copies of the store's counters, shown to its scheduler as if all use were its own. A copy may
-// be out of date: only the store grants. Pure; the caller serialises access.
+// This gateway's copies of the store's counters, shown to its scheduler as if all use were its own. A copy
+// may be out of date: only the store grants. Pure; the caller serialises access.
 #pragma once
 
 #include <functional>
@@ -39,10 +39,10 @@ struct Mirror {
   Time last_asked;
   std::unique_ptr<Counter> share;  // What an outage allows of a bucket.
 
-  int users = 0;            // Holds, jobs and messages that point to it.
-  bool is_dirty = false;    // It must be in the lane's next message.
+  int users = 0;             // Holds, jobs and messages that point to it.
+  bool is_dirty = false;     // It must be in the lane's next message.
   bool is_in_doubt = false;  // The last message about it had no answer.
-  bool is_owed = false;     // The gate stays shut until it has been reported.
+  bool is_owed = false;      // The gate stays shut until it has been reported.
   bool is_unsaved = false;
   std::size_t number = 0;  // In the message that is being made.
 
@@ -80,8 +80,8 @@ struct Job {
   absl::AnyInvocable<void(const Parts&, const End&)> then;  // If `done`, their amounts are now held.
 };
 
-// The counters under one key: a tenant's, or the shared ones. It has one message under way at most, so all that
-// comes meanwhile goes in the next, and a busy key costs the store little more than a quiet one.
+// The counters under one key: a tenant's, or the shared ones. It has one message under way at most, so all
+// that comes meanwhile goes in the next, and a busy key costs the store little more than a quiet one.
 struct Lane {
   struct Flight {
     std::int64_t sequence = 0;

@@ -8,8 +8,8 @@ namespace {
 
 bool is_on(Side side, const Entry& entry) { return is_shared(entry.owner->scope) == (side == Side::shared); }
 
-// The scheduler chose the seat by rules that the store does not know. So a part passes if the engine is within
-// what any request may take, or is no fuller than the scheduler believed.
+// The scheduler chose the seat by rules that the store does not know. So a part passes if the engine is
+// within what any request may take, or is no fuller than the scheduler believed.
 void add_seat(Parts& parts, const admit::Request& request, Mirrors& mirrors) {
   const admit::Replica& replica = *request.replica;
   const Capacity& capacity = replica.capacity();
@@ -33,7 +33,8 @@ void add_seat(Parts& parts, const admit::Request& request, Mirrors& mirrors) {
   add(SeatGauge::running, 1, if_so(slots > 0 && !seat.on_headroom, slots - replica.headroom_slots()),
       replica.running() + replica.elsewhere().in_line);
   if (kv > 0) {
-    add(SeatGauge::kv, seat.kv.n, if_so(!seat.on_headroom, kv - capacity.headroom.of(kv)), replica.kv_reserved().n);
+    add(SeatGauge::kv, seat.kv.n, if_so(!seat.on_headroom, kv - capacity.headroom.of(kv)),
+        replica.kv_reserved().n);
   }
   if (!seat.is_long) return;
   const Ratio share = capacity.long_context.value_or(LongContextLane{}).share;
@@ -84,8 +85,8 @@ std::int64_t growth_of(const Part& part, const admit::Request& request, Tokens t
   if (part.mirror->kind != Kind::bucket) return 0;
   const Ticket& ticket = *request.ticket;
   const Tokens output = std::min(total, ticket.bound.output_ceiling());
-  const Quantities held =
-      measure({.input = ticket.bound.input.best, .output = output}, ticket.bound.money, ticket.weights, ticket.counts);
+  const Quantities held = measure({.input = ticket.bound.input.best, .output = output}, ticket.bound.money,
+                                  ticket.weights, ticket.counts);
   return std::max<std::int64_t>(0, held[part.mirror->limit().meter] - part.amount);
 }
 
@@ -95,7 +96,8 @@ std::optional<Refusal> check_share(const Parts& parts, Ratio share, Time now) {
     const Limit limit = mirror.limit();
     if (limit.shadow || limit.capacity >= exact_range) continue;
     if (mirror.kind == Kind::window) {
-      if (part.amount > 0 && mirror.held + mirror.used + part.amount > mirror.covered) return store_unavailable();
+      if (part.amount > 0 && mirror.held + mirror.used + part.amount > mirror.covered)
+        return store_unavailable();
       continue;
     }
     Counter own{share_of(limit, share), {}, now};

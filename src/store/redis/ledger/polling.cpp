@@ -33,7 +33,8 @@ void Polling::look(std::span<const admit::Request* const> waiters, Instant now) 
       const Limit& limit = entry->counter.limit();
       const bool lacks = !limit.shadow && entry->counter.lack(request->demand.on(limit));
       lacks_any = lacks_any || lacks;
-      if (lacks || entry->earmarks || entry->spare > 0) want(mirrors.find(entry), limit.shape == Shape::gauge, now);
+      if (lacks || entry->earmarks || entry->spare > 0)
+        want(mirrors.find(entry), limit.shape == Shape::gauge, now);
     }
     if (lacks_any) continue;
     for (const auto& replica : request->lineup->replicas) {
@@ -49,7 +50,8 @@ void Polling::look(std::span<const admit::Request* const> waiters, Instant now) 
   }
   for (Lane* lane : polled_) {
     const bool has_rested = now - lane->next_poll > longest_interval;
-    lane->poll_interval = std::clamp(has_rested ? Duration{} : 2 * lane->poll_interval, shortest_interval, longest_interval);
+    lane->poll_interval =
+        std::clamp(has_rested ? Duration{} : 2 * lane->poll_interval, shortest_interval, longest_interval);
     lane->next_poll = now + lane->poll_interval;
   }
   polled_.clear();

@@ -1,6 +1,6 @@
-// Looks for room that other gateways have given back, for the requests that wait here. A lane is read once for
-// all of its waiters, only while others hold what they lack, and less often the longer that lasts. Pure; the
-// caller serialises access.
+// Looks for room that other gateways have given back, for the requests that wait here. A lane is read once
+// for all of its waiters, only while others hold what they lack, and less often the longer that lasts. Pure;
+// the caller serialises access.
 #pragma once
 
 #include "admission/request.hpp"

@@ -49,7 +49,8 @@ LiveState Presence::live_state() const {
     live.tenants.back().waiting += requests.waiting;
     live.held += requests.held;
   }
-  for (const auto& [name, load] : loads_) live.replicas.push_back({name.first, name.second, load.first, load.second});
+  for (const auto& [name, load] : loads_)
+    live.replicas.push_back({name.first, name.second, load.first, load.second});
   return live;
 }
 
@@ -57,7 +58,13 @@ void Presence::add_holds_to(UsageTally& tally) const {
   for (const auto& [labels, requests] : requests_) {
     if (requests.in_flight == 0) continue;
     const auto& [tenant, project, key, user, model, task] = labels;
-    tally.add({.time = requests.since, .tenant = tenant, .project = project, .key = key, .user = user, .model = model, .task = task},
+    tally.add({.time = requests.since,
+               .tenant = tenant,
+               .project = project,
+               .key = key,
+               .user = user,
+               .model = model,
+               .task = task},
               {.held = requests.held, .in_flight = requests.in_flight});
   }
 }

@@ -1,4 +1,5 @@
-// What runs and waits on one gateway or on several, for operators to see. No limit rests on it. A plain value.
+// What runs and waits on one gateway or on several, for operators to see. No limit rests on it. A plain
+// value.
 #pragma once
 
 #include <array>

@@ -27,8 +27,8 @@ ReplicaFile::ReplicaFile(const std::filesystem::path& data_dir, const std::strin
   database_.execute("PRAGMA synchronous = FULL");
   Transaction transaction{database_, Database::Access::write};
   for (const std::string table : {"copies", "legacy", "runs"}) {
-    Statement{database_, "DELETE FROM " + table + " WHERE EXISTS (SELECT 1 FROM runs WHERE deployment != ?)"}.run(
-        deployment);
+    Statement{database_, "DELETE FROM " + table + " WHERE EXISTS (SELECT 1 FROM runs WHERE deployment != ?)"}
+        .run(deployment);
   }
   database_.execute(
       "INSERT INTO legacy SELECT run, sequence, tenant, field, report FROM copies WHERE run != 0;"
@@ -42,7 +42,8 @@ Legacy ReplicaFile::legacy() {
   for (Statement row{database_, "SELECT id FROM runs"}; row.step();) {
     if (const RunId run = row.number(); run != run_) legacy.runs.push_back(run);
   }
-  Statement row{database_, "SELECT tenant, field, report, run, sequence FROM legacy ORDER BY run, sequence, tenant"};
+  Statement row{database_,
+                "SELECT tenant, field, report, run, sequence FROM legacy ORDER BY run, sequence, tenant"};
   while (row.step()) {
     legacy.reports.push_back({.tenant = std::string{row.text()},
                               .field = std::string{row.text()},

@@ -96,7 +96,8 @@ bool ReplicatedLedger::save(bool is_last) {
       next_prune_ = instant_now() + prune_interval;
     }
   } catch (const std::runtime_error& error) {
-    if (!is_file_failing_.exchange(true)) spdlog::error("{}; requests are refused until it can be written", error.what());
+    if (!is_file_failing_.exchange(true))
+      spdlog::error("{}; requests are refused until it can be written", error.what());
     return false;
   }
   is_file_failing_ = false;
@@ -186,7 +187,8 @@ Presence ReplicatedLedger::presence() {
   if (command.size() == 1) return presence;
   std::promise<Reply> promise;
   std::future<Reply> others = promise.get_future();
-  client_.send(command, [kept = std::move(promise)](Reply given) mutable { kept.set_value(std::move(given)); });
+  client_.send(command,
+               [kept = std::move(promise)](Reply given) mutable { kept.set_value(std::move(given)); });
   const Reply reply = others.get();
   for (const Reply& other : reply.items) presence.add_encoded(other.text);
   return presence;
@@ -216,7 +218,8 @@ std::vector<CounterView> ReplicatedLedger::counters(const std::string& tenant) {
     if (page.items.size() != 2) throw std::runtime_error{"the store gave no list of counters"};
     cursor = page.items[0].text;
     const std::vector<Reply>& pairs = page.items[1].items;
-    for (std::size_t index = 1; index < pairs.size(); index += 2) fields[pairs[index - 1].text] = pairs[index].text;
+    for (std::size_t index = 1; index < pairs.size(); index += 2)
+      fields[pairs[index - 1].text] = pairs[index].text;
   } while (cursor != "0");
 
   const Time time = now();

@@ -7,7 +7,9 @@ namespace {
 
 constexpr std::size_t most_unstored = 100'000;
 
-std::string key_of(const Keys& keys, const ResponseKey& key) { return keys.of(key.tenant, "response:" + key.id); }
+std::string key_of(const Keys& keys, const ResponseKey& key) {
+  return keys.of(key.tenant, "response:" + key.id);
+}
 
 std::optional<StoredResponse> unless_expired(std::optional<StoredResponse> response, Time now) {
   return response && response->time + response_lifetime > now ? std::move(response) : std::nullopt;
@@ -19,7 +21,8 @@ Words command_to_store(const Keys& keys, const StoredResponse& response, Time no
   std::string bytes;
   Packer{bytes}.add(response.model, response.upstream, response.replica, response.size.n, response.time);
   const Duration left = std::max<Duration>(1ms, response.time + response_lifetime - now);
-  return {"SET", key_of(keys, {response.tenant, response.id}), std::move(bytes), "PX", std::to_string(left / 1ms)};
+  return {"SET", key_of(keys, {response.tenant, response.id}), std::move(bytes), "PX",
+          std::to_string(left / 1ms)};
 }
 
 void Responses::change(const ResponseKey& key, std::optional<StoredResponse> response, Time now) {
@@ -62,7 +65,8 @@ void Responses::find(const ResponseKey& key, Time now, Later<std::optional<Store
     return later(unless_expired(std::move(response), now));
   }
   lock.unlock();
-  client_.send({"GET", key_of(keys_, key)}, [key, now, answer = std::move(later)](const Reply& reply) mutable {
+  client_.send({"GET", key_of(keys_, key)}, [key, now,
+                                             answer = std::move(later)](const Reply& reply) mutable {
     if (reply.kind != Reply::Kind::text) return answer(std::nullopt);
     Unpacker in{reply.text};
     answer(unless_expired(StoredResponse{key.id, key.tenant, std::string{in.text()}, std::string{in.text()},

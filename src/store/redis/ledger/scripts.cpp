@@ -3,8 +3,8 @@
 namespace tokenweir::redis {
 
 // A counter is a field of the hash: a row of doubles, with a head and then a holder for each run of a gateway
-// that uses it. A run says what it holds in all, not what changed, so a lost or repeated message does no harm.
-// Nothing is written before the end, so an error leaves no trace.
+// that uses it. A run says what it holds in all, not what changed, so a lost or repeated message does no
+// harm. Nothing is written before the end, so an error leaves no trace.
 const Script& counters_script() {
   static const Script script{R"lua(
 local ERA, VERSION, BORN, BASE_VERSION, BASE_USED = 1, 2, 3, 4, 5
@@ -253,8 +253,8 @@ return answer
   return script;
 }
 
-// An era lasts while the store is known to have lost nothing. A new one opens when every run has put back what
-// it remembers.
+// An era lasts while the store is known to have lost nothing. A new one opens when every run has put back
+// what it remembers.
 const Script& roster_script() {
   static const Script script{R"lua(
 local RETIRED = 2^53

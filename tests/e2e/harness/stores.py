@@ -1,0 +1,114 @@
+"""Real Redis servers on loopback. TOKENWEIR_REDIS_SERVER names the program; the default is redis-server."""
+
+import os
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack
+from pathlib import Path
+
+from .process import PATIENCE, wait_until
+
+PROGRAM = os.environ.get("TOKENWEIR_REDIS_SERVER", "redis-server")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class Redis:
+    """It saves nothing unless told to, so `kill` and `start` bring it back empty."""
+
+    def __init__(self, folder: Path, *lines: str, sentinel: bool = False) -> None:
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        folder = folder / f"redis-{self.port}"
+        folder.mkdir()
+        own = [f"port {self.port}", "bind 127.0.0.1", f'dir "{folder}"', "logfile log"]
+        own += [] if sentinel else ['save ""', "repl-diskless-sync-delay 0"]
+        (folder / "redis.conf").write_text("\n".join([*own, *lines, ""]))
+        self._command = [PROGRAM, str(folder / "redis.conf"), *["--sentinel"] * sentinel]
+        self.start()
+
+    def start(self) -> None:
+        self._child = subprocess.Popen(self._command, stdin=subprocess.DEVNULL)
+
+        def listens() -> bool:
+            assert self._child.poll() is None, f"{PROGRAM} did not start"
+            with socket.socket() as probe:
+                return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+        wait_until(listens, "the store listens")
+
+    def kill(self) -> None:
+        self._child.kill()
+        self._child.wait(PATIENCE)
+
+    def freeze(self) -> None:
+        self._child.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._child.send_signal(signal.SIGCONT)
+
+    def call(self, *words: object) -> str:
+        command = ["redis-cli", "-e", "-h", "127.0.0.1", "-p", str(self.port), *map(str, words)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+
+class Stores:
+    """Owns the servers that one test starts."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._cleanup = ExitStack()
+
+    def server(self, *lines: str, sentinel: bool = False) -> Redis:
+        server = Redis(self._folder, *lines, sentinel=sentinel)
+        self._cleanup.callback(server.kill)
+        return server
+
+    def cluster(self) -> tuple[str, list[Redis]]:
+        """Its URL, and three primaries with a third of the slots each."""
+        buses = [free_port() for _ in range(3)]
+        nodes = [self.server("cluster-enabled yes", f"cluster-port {bus}") for bus in buses]
+        for index, node in enumerate(nodes):
+            node.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+            node.call("CLUSTER", "ADDSLOTSRANGE", index * 16384 // 3, (index + 1) * 16384 // 3 - 1)
+        for node in nodes[1:]:
+            node.call("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
+        wait_until(lambda: all("cluster_state:ok" in n.call("CLUSTER", "INFO") for n in nodes), "it is a cluster")
+        return f"redis+cluster://127.0.0.1:{nodes[0].port}", nodes
+
+    def watched_pair(self) -> tuple[str, Redis, Redis, Redis]:
+        """Its URL, a primary, its replica, and the sentinel that watches them."""
+        primary = self.server()
+        replica = self.server(f"replicaof 127.0.0.1 {primary.port}")
+        wait_until(lambda: "master_link_status:up" in replica.call("INFO", "replication"), "it replicates")
+        sentinel = self.server(
+            f"sentinel monitor main 127.0.0.1 {primary.port} 1",
+            "sentinel down-after-milliseconds main 2000",
+            "sentinel failover-timeout main 4000",
+            sentinel=True,
+        )
+        wait_until(lambda: "\nok\n" in sentinel.call("SENTINEL", "REPLICAS", "main"), "it knows the replica")
+        return f"redis+sentinel://127.0.0.1:{sentinel.port}/main", primary, replica, sentinel
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+
+def move_slot(key: str, nodes: list[Redis]) -> None:
+    """Gives the slot of a key to the next node, one key at a time. It must not have been moved before."""
+    slot = int(nodes[0].call("CLUSTER", "KEYSLOT", key))
+    index = next(index for index in range(3) if slot < (index + 1) * 16384 // 3)
+    source, target = nodes[index], nodes[(index + 1) % 3]
+    owner = target.call("CLUSTER", "MYID")
+    target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", source.call("CLUSTER", "MYID"))
+    source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", owner)
+    while name := source.call("CLUSTER", "GETKEYSINSLOT", slot, 1):
+        source.call("MIGRATE", "127.0.0.1", target.port, name, 0, 20000)
+    for node in (target, source):
+        node.call("CLUSTER", "SETSLOT", slot, "NODE", owner)

@@ -1,0 +1,229 @@
+"""Several gateways on one store keep the promises of one, whatever happens to the store or to one of them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from tests.e2e.harness import Authority, Call, Engine, Gateway, Rig, micro_usd, policy, price_of, run, wait_until
+from tests.e2e.harness.stores import Stores, free_port, move_slot
+
+CAP = 240_000  # In millionths of a dollar: about 700 of the streams below.
+SLOTS = 330
+# The commands that docs/replicas.md lists.
+ACL = next(
+    line for line in (Path(__file__).parents[2] / "docs/replicas.md").read_text().splitlines() if line.startswith("user ")
+)
+
+
+@pytest.fixture
+def stores(tmp_path: Path) -> Iterator[Stores]:
+    """Name it before `rig`, so that the servers outlast the gateways."""
+    stores = Stores(tmp_path)
+    yield stores
+    stores.close()
+
+
+def replicas(rig: Rig, engine: Engine, url: str, count: int = 3, **store: object) -> list[Gateway]:
+    settings = {
+        "store": {"url": url, "timeout": "5s", "lease": "6s"} | store,
+        "threads": 1,
+        "access_log": "off",
+        "upstream": {"capacity": {"concurrency": SLOTS, "headroom": "0%"}},
+        "acme": {"limits": {"spend": f"${CAP / 1e6}/total", "concurrency": 1000}},
+        "tenants": {"other": {}},
+    }
+    gateways = [rig.gateway(engine, **settings) for _ in range(count)]
+    wait_until_ready(gateways)
+    return gateways
+
+
+def wait_until_ready(gateways: list[Gateway]) -> None:
+    wait_until(lambda: all(gateway.get("/readyz").status == 200 for gateway in gateways), "all are ready")
+
+
+def wave(gateways: list[Gateway], count: int = 300, key: str = "acme", **fields: object) -> list[Call]:
+    return [gateways[index % len(gateways)].begin(key, stream=True, max_tokens=40, **fields) for index in range(count)]
+
+
+def finish(calls: list[Call]) -> set[str]:
+    """What became of them: "ok", or the error's code."""
+    replies = [call.reply() for call in calls]
+    return {"ok" if reply.status == 200 else reply.error["code"] for reply in replies}
+
+
+def stalled_wave(engine: Engine, gateways: list[Gateway], count: int = 300, key: str = "acme") -> list[Call]:
+    calls = wave(gateways, count, key, fake={"stall_after": 39})
+    assert {call.head().status for call in calls} == {200}
+    engine.wait_for(stalled=count)
+    return calls
+
+
+def under_load(engine: Engine, gateways: list[Gateway]) -> list[Call]:
+    """Settles 300 streams, and leaves 300 more with nearly all that they hold generated."""
+    assert finish(wave(gateways)) == {"ok"}
+    return stalled_wave(engine, gateways)
+
+
+def check_cap_and_slots(engine: Engine, gateways: list[Gateway]) -> None:
+    def is_spent() -> bool:
+        outcomes = finish(wave(gateways, 150))
+        assert price_of(engine.record()) <= CAP
+        return outcomes == {"insufficient_quota"}
+
+    wait_until_ready(gateways)
+    wait_until(is_spent, "the cap is spent")
+    generated = price_of(engine.wait_for(running=0))
+    assert 0.9 * CAP <= generated <= micro_usd(gateways[0].counter("spend")["used"]) <= CAP
+    for gateway in gateways:
+        gateway.check_nothing_is_held()
+        wait_until(
+            lambda one=gateway: one.usage(tenant="acme")["cost_usd"] == one.counter("spend")["used"],
+            "each gateway's totals are the counter's",
+        )
+
+    calls = stalled_wave(engine, gateways, SLOTS, "other")
+    assert gateways[0].chat("other").refusal == (503, "server_is_overloaded")
+    engine.resume()
+    assert finish(calls) == {"ok"}
+    assert engine.record()["peak_running"] == SLOTS
+
+
+@pytest.fixture
+def engine(rig: Rig) -> Engine:
+    return rig.engine(output_tokens=40, slots=1000)
+
+
+def test_one_cap_holds_when_a_gateway_is_killed(stores: Stores, rig: Rig, engine: Engine):
+    gateways = replicas(rig, engine, stores.server().url)
+    assert finish(wave(gateways)) == {"ok"}
+    gateways[0].usage_at_rest(requests=300)
+    calls = stalled_wave(engine, gateways)
+    gateways[2].process.kill()
+    engine.wait_for(running=200)
+    engine.resume()
+    assert finish([call for index, call in enumerate(calls) if index % 3 != 2]) == {"ok"}
+    wait_until(lambda: float(gateways[0].usage()["recovered_usd"]) > 0, "its money is charged")
+    check_cap_and_slots(engine, gateways[:2])
+    gateways[2].start()
+    assert gateways[2].chat(max_tokens=40).refusal == (429, "insufficient_quota")
+
+
+def test_one_cap_holds_when_the_store_is_frozen(stores: Stores, rig: Rig, engine: Engine):
+    store = stores.server()
+    gateways = replicas(rig, engine, store.url, timeout="2s")
+    calls = under_load(engine, gateways)
+    store.freeze()
+    engine.resume()
+    assert finish(calls) == {"ok"}
+    assert finish(wave(gateways)) == {"store_unavailable"}
+    assert gateways[0].get("/readyz").status == 503
+    assert gateways[0].admin("/metrics").status == 200
+    store.thaw()
+    check_cap_and_slots(engine, gateways)
+
+
+def test_one_cap_holds_when_the_store_restarts_empty(stores: Stores, rig: Rig, engine: Engine):
+    store = stores.server()
+    gateways = replicas(rig, engine, store.url, lease="20s")
+    calls = under_load(engine, gateways)
+    store.kill()
+    engine.resume()
+    assert finish(calls) == {"ok"}
+    assert finish(wave(gateways, 30)) == {"store_unavailable"}
+    # Its settlements now have only its disk.
+    gateways[1].restart()
+    store.start()
+    check_cap_and_slots(engine, gateways)
+
+
+def test_one_cap_holds_when_sentinel_promotes_a_replica_that_is_behind(stores: Stores, rig: Rig, engine: Engine):
+    url, primary, replica, _ = stores.watched_pair()
+    gateways = replicas(rig, engine, url, lease="20s")
+    # It can no longer follow, so it misses all of the spending.
+    replica.call("CONFIG", "SET", "masterauth", "wrong", "masteruser", "nobody")
+    primary.call("CLIENT", "KILL", "TYPE", "replica")
+    calls = under_load(engine, gateways)
+    assert replica.call("EXISTS", "tokenweir:v1:{t:acme}:ledger") == "0"
+    primary.kill()
+    engine.resume()
+    assert finish(calls) == {"ok"}
+    wait_until(lambda: "role:master" in replica.call("INFO", "replication"), "the replica is promoted")
+    check_cap_and_slots(engine, gateways)
+
+
+def test_one_cap_holds_on_a_cluster_as_scripts_are_flushed_and_slots_move(stores: Stores, rig: Rig, engine: Engine):
+    url, nodes = stores.cluster()
+    gateways = replicas(rig, engine, url)
+    calls = wave(gateways)
+    for node in nodes:
+        node.call("SCRIPT", "FLUSH")
+    move_slot("{t:acme}", nodes)
+    assert finish(calls) == {"ok"}
+    calls = stalled_wave(engine, gateways)
+    for node in nodes:
+        node.call("SCRIPT", "FLUSH")
+    engine.resume()
+    move_slot("{shared}", nodes)
+    assert finish(calls) == {"ok"}
+    check_cap_and_slots(engine, gateways)
+
+
+def test_a_bucket_gives_two_gateways_what_it_gives_one(stores: Stores, rig: Rig, engine: Engine):
+    settings = {"store": {"url": stores.server().url, "timeout": "5s"}, "acme": {"limits": {"tokens": "1000/day"}}}
+    gateways = [rig.gateway(engine, **settings) for _ in range(2)]
+    calls = [gateways[index % 2].begin(max_tokens=290, fake={"stall_after": 1}) for index in range(20)]
+    wait_until(lambda: sum(call.answered for call in calls) == 17, "17 are refused")
+    assert engine.wait_for(stalled=3)["received"] == 3
+    engine.resume()
+    assert sorted(call.reply().status for call in calls) == [200] * 3 + [429] * 17
+
+
+def test_a_gateway_leaves_a_demoted_primary_and_admits_its_share_meanwhile(stores: Stores, rig: Rig, engine: Engine):
+    store = stores.server()
+    gateway = rig.gateway(
+        engine,
+        store={"url": store.url, "timeout": "5s", "on_outage": {"local_share": "10%"}},
+        acme={"limits": {"requests": "30/day", "spend": "$1/total"}},
+        tenants={"other": {"limits": {"spend": "$1/total"}}},
+    )
+    gateway.chat(max_tokens=40).ok()
+    store.call("REPLICAOF", "127.0.0.1", rig.dead_url.split(":")[2].removesuffix("/v1"))
+    gateway.process.wait_for("only the local share")
+    assert [gateway.chat(max_tokens=40).status for _ in range(4)] == [200, 200, 200, 429]
+    assert gateway.chat("other", max_tokens=40).refusal == (503, "store_unavailable")
+    store.call("REPLICAOF", "NO", "ONE")
+    gateway.process.wait_for("available again")
+    assert micro_usd(gateway.counter("spend")["used"]) == price_of(engine.record())
+    gateway.chat("other", max_tokens=40).ok()
+
+
+def test_tls_and_an_account_with_only_the_documented_rights(stores: Stores, rig: Rig, engine: Engine):
+    authority = Authority(rig.folder / "authority")
+    certificate, key = authority.issue()
+    port = free_port()
+    store = stores.server(
+        f"tls-port {port}",
+        f"tls-cert-file {certificate}",
+        f"tls-key-file {key}",
+        "tls-auth-clients no",
+        ACL.replace("PASSWORD", "confidential-store"),
+    )
+    url = f"rediss://localhost:{port}"
+    account = {"url": url, "username": "tokenweir", "password": "confidential-store", "ca_file": str(authority.file)}
+    gateways = replicas(rig, engine, url, 2, **{name: account[name] for name in account if name != "url"})
+    gateways[0].chat(max_tokens=40).ok()
+    gateways[1].usage_at_rest(requests=1)
+    gateways[0].restart()
+    assert micro_usd(gateways[0].counter("spend")["used"]) == price_of(engine.record())
+    assert store.call("ACL", "LOG") == ""
+
+    file = rig.config_file(policy(engine.url, store=account | {"password": "confidential-mistake"}))
+    refusal = run("serve", "--config", file, status=1).stderr
+    assert "WRONGPASS" in refusal
+    assert "confidential" not in refusal
+
+    stranger = rig.gateway(engine, store=account | {"ca_file": str(Authority(rig.folder / "stranger").file)})
+    assert stranger.chat().refusal == (503, "store_unavailable")
+    stranger.process.wait_for("certificate")
+    stranger.process.stop()
