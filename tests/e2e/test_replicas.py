@@ -5,14 +5,27 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.harness import Authority, Call, Engine, Gateway, Rig, micro_usd, policy, price_of, run, wait_until
+from tests.e2e.harness import (
+    Authority,
+    Call,
+    Engine,
+    Gateway,
+    Rig,
+    micro_usd,
+    policy,
+    price_of,
+    run,
+    wait_until,
+)
 from tests.e2e.harness.stores import Stores, free_port, move_slot
 
 CAP = 240_000  # In millionths of a dollar: about 700 of the streams below.
 SLOTS = 330
 # The commands that docs/replicas.md lists.
 ACL = next(
-    line for line in (Path(__file__).parents[2] / "docs/replicas.md").read_text().splitlines() if line.startswith("user ")
+    line
+    for line in (Path(__file__).parents[2] / "docs/replicas.md").read_text().splitlines()
+    if line.startswith("user ")
 )
 
 
@@ -43,7 +56,10 @@ def wait_until_ready(gateways: list[Gateway]) -> None:
 
 
 def wave(gateways: list[Gateway], count: int = 300, key: str = "acme", **fields: object) -> list[Call]:
-    return [gateways[index % len(gateways)].begin(key, stream=True, max_tokens=40, **fields) for index in range(count)]
+    return [
+        gateways[index % len(gateways)].begin(key, stream=True, max_tokens=40, **fields)
+        for index in range(count)
+    ]
 
 
 def finish(calls: list[Call]) -> set[str]:
@@ -137,7 +153,9 @@ def test_one_cap_holds_when_the_store_restarts_empty(stores: Stores, rig: Rig, e
     check_cap_and_slots(engine, gateways)
 
 
-def test_one_cap_holds_when_sentinel_promotes_a_replica_that_is_behind(stores: Stores, rig: Rig, engine: Engine):
+def test_one_cap_holds_when_sentinel_promotes_a_replica_that_is_behind(
+    stores: Stores, rig: Rig, engine: Engine
+):
     url, primary, replica, _ = stores.watched_pair()
     gateways = replicas(rig, engine, url, lease="20s")
     # It can no longer follow, so it misses all of the spending.
@@ -152,7 +170,9 @@ def test_one_cap_holds_when_sentinel_promotes_a_replica_that_is_behind(stores: S
     check_cap_and_slots(engine, gateways)
 
 
-def test_one_cap_holds_on_a_cluster_as_scripts_are_flushed_and_slots_move(stores: Stores, rig: Rig, engine: Engine):
+def test_one_cap_holds_on_a_cluster_as_scripts_are_flushed_and_slots_move(
+    stores: Stores, rig: Rig, engine: Engine
+):
     url, nodes = stores.cluster()
     gateways = replicas(rig, engine, url)
     calls = wave(gateways)
@@ -170,7 +190,10 @@ def test_one_cap_holds_on_a_cluster_as_scripts_are_flushed_and_slots_move(stores
 
 
 def test_a_bucket_gives_two_gateways_what_it_gives_one(stores: Stores, rig: Rig, engine: Engine):
-    settings = {"store": {"url": stores.server().url, "timeout": "5s"}, "acme": {"limits": {"tokens": "1000/day"}}}
+    settings = {
+        "store": {"url": stores.server().url, "timeout": "5s"},
+        "acme": {"limits": {"tokens": "1000/day"}},
+    }
     gateways = [rig.gateway(engine, **settings) for _ in range(2)]
     calls = [gateways[index % 2].begin(max_tokens=290, fake={"stall_after": 1}) for index in range(20)]
     wait_until(lambda: sum(call.answered for call in calls) == 17, "17 are refused")
@@ -179,7 +202,9 @@ def test_a_bucket_gives_two_gateways_what_it_gives_one(stores: Stores, rig: Rig,
     assert sorted(call.reply().status for call in calls) == [200] * 3 + [429] * 17
 
 
-def test_a_gateway_leaves_a_demoted_primary_and_admits_its_share_meanwhile(stores: Stores, rig: Rig, engine: Engine):
+def test_a_gateway_leaves_a_demoted_primary_and_admits_its_share_meanwhile(
+    stores: Stores, rig: Rig, engine: Engine
+):
     store = stores.server()
     gateway = rig.gateway(
         engine,
@@ -210,7 +235,12 @@ def test_tls_and_an_account_with_only_the_documented_rights(stores: Stores, rig:
         ACL.replace("PASSWORD", "confidential-store"),
     )
     url = f"rediss://localhost:{port}"
-    account = {"url": url, "username": "tokenweir", "password": "confidential-store", "ca_file": str(authority.file)}
+    account = {
+        "url": url,
+        "username": "tokenweir",
+        "password": "confidential-store",
+        "ca_file": str(authority.file),
+    }
     gateways = replicas(rig, engine, url, 2, **{name: account[name] for name in account if name != "url"})
     gateways[0].chat(max_tokens=40).ok()
     gateways[1].usage_at_rest(requests=1)

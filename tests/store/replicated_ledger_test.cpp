@@ -102,11 +102,11 @@ TEST_F(Replicas, AReplicaWithABacklogDoesNotKeepASlotFromAnother) {
   const auto is_ready = [](auto& future) {
     return future.valid() && future.wait_for(0s) == std::future_status::ready;
   };
-  // The first replica has a holder in the counter. The second has one once it stands in line.
+  // Until the second replica stands in line.
   const std::string field = field_of({.scope = Scope::global}, at_once(1));
   wait_until([&] {
     const std::string bytes = server.call({"HGET", ledger_key(replicas[0]->keys, ""), field}).text;
-    return Reading::of(bytes, Kind::gauge, 0, {}).others_aside == 2;
+    return Reading::of(bytes, Kind::gauge, 0, {}).others_aside > 0;
   });
 
   int passed = 0;
@@ -194,7 +194,10 @@ TEST_F(Replicas, AFlushedStoreIsNoticedBeforeAKnownCounterIsTakenForNew) {
   requests.limit({total(1000)});
   spend(first(), requests.costing(100), 100);
   counter();
-  spend(second(), requests.costing(850), 850);
+  const Ticket& large = requests.costing(850);
+  ASSERT_EQ(reserve(second(), large), "granted");
+  wait_until([&] { return first().live_state().held == NanoUsd{850}; });
+  settle(second(), large, 850);
   counter_of(second(), Meter::spend);
   server.call({"FLUSHALL"});
   EXPECT_EQ(reserve(first(), requests.costing(100)), "insufficient_quota");

@@ -79,7 +79,9 @@ class Stores:
             node.call("CLUSTER", "ADDSLOTSRANGE", index * 16384 // 3, (index + 1) * 16384 // 3 - 1)
         for node in nodes[1:]:
             node.call("CLUSTER", "MEET", "127.0.0.1", nodes[0].port, buses[0])
-        wait_until(lambda: all("cluster_state:ok" in n.call("CLUSTER", "INFO") for n in nodes), "it is a cluster")
+        wait_until(
+            lambda: all("cluster_state:ok" in n.call("CLUSTER", "INFO") for n in nodes), "it is a cluster"
+        )
         return f"redis+cluster://127.0.0.1:{nodes[0].port}", nodes
 
     def watched_pair(self) -> tuple[str, Redis, Redis, Redis]:

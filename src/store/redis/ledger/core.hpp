@@ -30,7 +30,7 @@ class StoreTime {
 };
 
 struct LedgerOptions {
-  // How long a store that has no roster stays shut, so that gateways which remember more can find it.
+  // How long a new era stays shut at least, so that gateways which it does not know of can find it.
   Duration grace = 500ms;
   // For tests: stands in for the store's clock in all but leases.
   std::function<Time()> clock;

@@ -64,7 +64,7 @@ void Membership::review(Instant now) {
     has_opened_ = true;
   } else if (gate_ == Gate::open) {
     gate_ = Gate::waiting;
-    shut_since_ = now;
+    shut_since_ = now + grace_;
   } else if (now - shut_since_ > timeout_) {
     gate_ = Gate::outage;
   }

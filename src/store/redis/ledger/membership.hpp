@@ -8,14 +8,13 @@ namespace tokenweir::redis {
 
 enum class Gate {
   open,
-  waiting,  // For the store to be checked or rebuilt. Requests wait too, for the timeout at most.
+  waiting,  // For the store to be checked or rebuilt. Requests wait too, for the grace and the timeout at most.
   outage,
 };
 
 class Membership {
  public:
-  // A store that has no roster opens no sooner than `grace` after it is found, so that others can find it
-  // too.
+  // A new era opens no sooner than `grace` after it began.
   Membership(const StoreSettings& settings, Duration grace, Instant now);
 
   RunId run() const { return run_; }

@@ -265,7 +265,7 @@ local clock = redis.call('TIME')
 local now = clock[1] * 1e6 + clock[2]
 
 local runs, writes, stored = {}, {}, redis.call('HGETALL', key)
-local era, open_era, opens, last_beat, known_servers = 0, 0, now + grace, now, ''
+local era, open_era, opens, last_beat, known_servers = 0, 0, 0, now, ''
 for field = 1, #stored, 2 do
   if stored[field] == 'era' then
     era, open_era, opens, last_beat, known_servers = struct.unpack('<ddddI4c0', stored[field + 1])
@@ -283,7 +283,7 @@ local function has(reason) return string.find(why, reason, 1, true) end
 
 if era == 0 or era < known_era or (has('lost') and era == known_era)
   or (has('servers') and servers ~= known_servers) then
-  era, known_servers = math.max(now, era + 1, known_era + 1), servers
+  era, opens, known_servers = math.max(now, era + 1, known_era + 1), now + grace, servers
 end
 local had_lapsed = not runs[me] or runs[me].expires <= now
 -- Nobody could renew a lease while the store was away.
