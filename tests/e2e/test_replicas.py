@@ -189,6 +189,21 @@ def test_one_cap_holds_on_a_cluster_as_scripts_are_flushed_and_slots_move(
     check_cap_and_slots(engine, gateways)
 
 
+def test_a_clusters_replica_is_a_way_in_and_is_rebuilt_once_promoted(stores: Stores, rig: Rig, engine: Engine):
+    _, nodes = stores.cluster()
+    primary, replica = stores.cluster_replica(nodes, "{t:acme}")
+    gateways = replicas(rig, engine, f"redis+cluster://127.0.0.1:{replica.port}", 2, lease="20s")
+    replica.call("CONFIG", "SET", "masterauth", "wrong", "masteruser", "nobody")
+    primary.call("CLIENT", "KILL", "TYPE", "replica")
+    assert finish(wave(gateways, 10)) == {"ok"}
+    primary.kill()
+    for gateway in gateways:
+        gateway.process.wait_for("the store is unavailable")
+    replica.call("CLUSTER", "FAILOVER", "TAKEOVER")
+    wait_until_ready(gateways)
+    assert micro_usd(gateways[0].counter("spend")["used"]) == price_of(engine.record())
+
+
 def test_a_bucket_gives_two_gateways_what_it_gives_one(stores: Stores, rig: Rig, engine: Engine):
     settings = {
         "store": {"url": stores.server().url, "timeout": "5s"},

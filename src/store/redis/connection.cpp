@@ -118,8 +118,12 @@ void Connection::on_greeting(const Reply& reply) {
     return fail(printable(reply.text.substr(0, reply.text.find(", with args")), 200), !may_pass);
   }
   if (!is_last) return;
-  if (reply.text.find("role:slave") != std::string::npos) return fail("it is a replica, not a primary");
-  history_ = history_in(reply.text);
+  const bool is_replica = reply.text.find("role:slave") != std::string::npos;
+  // A cluster's replica can still say where the primaries are.
+  if (is_replica && settings_.topology != StoreSettings::Topology::cluster) {
+    return fail("it is a replica, not a primary");
+  }
+  history_ = is_replica ? replica_history : history_in(reply.text);
   owner_.on_ready(*this);
   flush();
 }

@@ -54,8 +54,11 @@ class Connection final : public net::Transport::User, public std::enable_shared_
   const StoreSettings::Address& address() const { return address_; }
   // Names the server's data since it last started or was promoted. Empty until it is ready.
   const std::string& history() const { return history_; }
+  bool greeted_a_replica() const { return history_ == replica_history; }
 
  private:
+  static constexpr const char* replica_history = "replica";
+
   void on_open() override;
   void on_bytes(std::string_view bytes) override;
   void on_closed(const std::string& why) override;

@@ -51,7 +51,11 @@ Connection* Router::find(const Address& address) const {
 }
 
 Connection& Router::connect(const Address& address, Connection::Peer peer) {
-  if (Connection* known = find(address)) return *known;
+  if (Connection* known = find(address)) {
+    if (!known->greeted_a_replica()) return *known;
+    // If it has been promoted since, only a new greeting tells its history.
+    known->fail("it was a replica");
+  }
   Connection::Owner& owner = *this;
   connections_.push_back(std::make_shared<Connection>(owner, loop_, settings_, address, peer));
   connections_.back()->open(tls_);
@@ -81,8 +85,10 @@ void Router::survey() {
   const Words question = is_cluster ? Words{"CLUSTER", "SLOTS"}
                                     : Words{"SENTINEL", "get-master-addr-by-name", settings_.primary_name};
   is_surveying_ = true;
-  connect(guide, is_cluster ? Connection::Peer::primary : Connection::Peer::sentinel)
-      .send({question, [this, guide](const Reply& reply) { on_survey(guide, reply); }});
+  Connection* asked = find(guide);
+  if (asked == nullptr)
+    asked = &connect(guide, is_cluster ? Connection::Peer::primary : Connection::Peer::sentinel);
+  asked->send({question, [this, guide](const Reply& reply) { on_survey(guide, reply); }});
   flush();
 }
 
@@ -136,7 +142,7 @@ void Router::review() {
   std::set<std::string_view> histories;
   for (const auto& [last, range] : ranges_) {
     const Connection* connection = find(range.primary);
-    if (connection == nullptr || connection->history().empty()) return;
+    if (connection == nullptr || connection->history().empty() || connection->greeted_a_replica()) return;
     histories.insert(connection->history());
   }
   std::string servers;

@@ -84,6 +84,19 @@ class Stores:
         )
         return f"redis+cluster://127.0.0.1:{nodes[0].port}", nodes
 
+    def cluster_replica(self, nodes: list[Redis], key: str) -> tuple[Redis, Redis]:
+        """The primary that has the key, and a new replica of it."""
+        primary = nodes[owner_of(key, nodes)]
+        replica = self.server("cluster-enabled yes", f"cluster-port {free_port()}")
+        for node in nodes:
+            bus = node.call("CONFIG", "GET", "cluster-port").split()[1]
+            replica.call("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
+        name = primary.call("CLUSTER", "MYID")
+        wait_until(lambda: "cluster_state:ok" in replica.call("CLUSTER", "INFO"), "it has joined")
+        replica.call("CLUSTER", "REPLICATE", name)
+        wait_until(lambda: "master_link_status:up" in replica.call("INFO", "replication"), "it replicates")
+        return primary, replica
+
     def watched_pair(self) -> tuple[str, Redis, Redis, Redis]:
         """Its URL, a primary, its replica, and the sentinel that watches them."""
         primary = self.server()
@@ -102,10 +115,16 @@ class Stores:
         self._cleanup.close()
 
 
+def owner_of(key: str, nodes: list[Redis]) -> int:
+    """As the cluster was made."""
+    slot = int(nodes[0].call("CLUSTER", "KEYSLOT", key))
+    return next(index for index in range(3) if slot < (index + 1) * 16384 // 3)
+
+
 def move_slot(key: str, nodes: list[Redis]) -> None:
     """Gives the slot of a key to the next node, one key at a time. It must not have been moved before."""
     slot = int(nodes[0].call("CLUSTER", "KEYSLOT", key))
-    index = next(index for index in range(3) if slot < (index + 1) * 16384 // 3)
+    index = owner_of(key, nodes)
     source, target = nodes[index], nodes[(index + 1) % 3]
     owner = target.call("CLUSTER", "MYID")
     target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", source.call("CLUSTER", "MYID"))

@@ -8,7 +8,8 @@ namespace tokenweir::redis {
 
 enum class Gate {
   open,
-  waiting,  // For the store to be checked or rebuilt. Requests wait too, for the grace and the timeout at most.
+  waiting,  // For the store to be checked or rebuilt. Requests wait too, for the grace and the timeout at
+            // most.
   outage,
 };
 
