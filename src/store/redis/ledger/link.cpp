@@ -70,7 +70,7 @@ void Link::pump() {
                 [this, sent = lane](Reply reply) { on_answer(*sent, std::move(reply)); });
   }
   if (!beat.empty()) {
-    client_.run(roster_script(), {keys_.of("", "runs")}, beat,
+    client_.run(runs_script(), {keys_.of("", "runs")}, beat,
                 [this](const Reply& reply) { on_beat(reply); });
   }
   if (replay_as) replay(replay_as->first, replay_as->second);
@@ -231,7 +231,7 @@ void Link::leave(Duration patience) {
   if (owes_nothing) client_.send({"DEL", tenants_key(run)});
   client_.send({"DEL", presence_key(keys_, run)});
   try {
-    client_.call(roster_script(), {keys_.of("", "runs")}, beat);
+    client_.call(runs_script(), {keys_.of("", "runs")}, beat);
   } catch (const std::runtime_error& error) {
     spdlog::warn("{}; this gateway's lease is left to run out", error.what());
   }

@@ -255,7 +255,7 @@ return answer
 
 // An era lasts while the store is known to have lost nothing. A new one opens when every run has put back
 // what it remembers.
-const Script& roster_script() {
+const Script& runs_script() {
   static const Script script{R"lua(
 local RETIRED = 2^53
 local key, me, servers, why = KEYS[1], ARGV[1], ARGV[2], ARGV[3]

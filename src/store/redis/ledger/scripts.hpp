@@ -8,6 +8,6 @@ namespace tokenweir::redis {
 // Takes a Message to one tenant's counters, or to the shared ones, and gives an Answer.
 const Script& counters_script();
 // Renews a run's lease, and tells who else runs.
-const Script& roster_script();
+const Script& runs_script();
 
 }  // namespace tokenweir::redis
