@@ -224,7 +224,7 @@ def test_the_manuals_configuration_works(rig, server, revision, monkeypatch):
     config["mcp_servers"]["work"]["url"] = server.url
     monkeypatch.setenv("MCP_TOKEN", UPSTREAM_KEY)
     monkeypatch.setenv("ACME_KEY", secret_of("acme"))
-    gateway = rig.serve(policy(rig.dead_url) | config)
+    gateway = rig.serve(config | {"listen": "127.0.0.1:0", "admin": policy(None)["admin"]})
     results = with_client(
         gateway, revision, calling(*["run_code"] * 5), headers={"x-tokenweir-task": "job-7"}
     )
