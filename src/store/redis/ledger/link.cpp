@@ -70,8 +70,7 @@ void Link::pump() {
                 [this, sent = lane](Reply reply) { on_answer(*sent, std::move(reply)); });
   }
   if (!beat.empty()) {
-    client_.run(runs_script(), {keys_.of("", "runs")}, beat,
-                [this](const Reply& reply) { on_beat(reply); });
+    client_.run(runs_script(), {keys_.of("", "runs")}, beat, [this](const Reply& reply) { on_beat(reply); });
   }
   if (replay_as) replay(replay_as->first, replay_as->second);
 }

@@ -55,7 +55,7 @@ std::optional<std::pair<Owner, Limit>> counter_named(const std::string& tenant, 
 
 Reading Reading::of(std::string_view bytes, Kind kind, RunId run, const Liveness& liveness) {
   if (bytes.empty()) return {};
-  Unpacker row{bytes};
+  LuaReader row{bytes};
   Reading reading{.era = row.whole(), .version = row.whole()};
   row.skip(3 * sizeof(double));
   reading.window = {row.time(), row.time()};
@@ -117,8 +117,9 @@ Counter Reading::counter(const Limit& limit, Window own_window, Time now, std::i
 
 void Report::append_to(std::string& out) const {
   const Duration period = kind == Kind::bucket ? length_of(limit.period) : Duration{};
-  Packer{out}.add(static_cast<int>(kind), period, limit.amount, limit.capacity, limit.shadow, window.start,
-                  window.end, linger_of(kind), acked, held, used, aside, expected, insists, adjustment, copy);
+  LuaWriter{out}.add(static_cast<int>(kind), period, limit.amount, limit.capacity, limit.shadow, window.start,
+                     window.end, linger_of(kind), acked, held, used, aside, expected, insists, adjustment,
+                     copy);
 }
 
 std::size_t Message::add(std::string_view field, const Report& report) {
@@ -134,25 +135,25 @@ std::size_t Message::add(std::string_view field, std::string_view encoded_report
 }
 
 void Message::begin_ask(std::size_t parts) {
-  Packer{asks_}.add(parts);
+  LuaWriter{asks_}.add(parts);
   ++ask_count_;
 }
 
 void Message::add_part(std::size_t counter, std::int64_t amount, double ceiling) {
-  Packer{asks_}.add(counter, amount, ceiling);
+  LuaWriter{asks_}.add(counter, amount, ceiling);
 }
 
 Words Message::finish(const Head& head, const Liveness& liveness) && {
-  Packer{words_[0]}.add(head.now, head.era, head.run, head.sequence, liveness.judged, head.share,
-                        head.is_final, ask_count_);
+  LuaWriter{words_[0]}.add(head.now, head.era, head.run, head.sequence, liveness.judged, head.share,
+                           head.is_final, ask_count_);
   words_[0].append(reports_).append(asks_);
-  for (const RunId run : liveness.live) Packer{words_[1]}.add(run);
+  for (const RunId run : liveness.live) LuaWriter{words_[1]}.add(run);
   return std::move(words_);
 }
 
 Answer Answer::of(Reply reply) {
   if (reply.items.empty()) return {};
-  Unpacker head{reply.items[0].text};
+  LuaReader head{reply.items[0].text};
   Answer answer{.status = static_cast<Status>(head.whole()),
                 .latest = head.time(),
                 .recovered = NanoUsd{head.whole()},

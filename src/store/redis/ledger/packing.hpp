@@ -18,9 +18,9 @@ static_assert(std::endian::native == std::endian::little);
 // Doubles are exact up to here. As a time it stands for `never`.
 inline constexpr std::int64_t exact_range = std::int64_t{1} << 53;
 
-class Packer {
+class LuaWriter {
  public:
-  explicit Packer(std::string& out) : out_{out} {}
+  explicit LuaWriter(std::string& out) : out_{out} {}
 
   template <class... Values>
   void add(const Values&... values) {
@@ -48,9 +48,9 @@ class Packer {
 };
 
 // Past the end it reads zeros and empty text.
-class Unpacker {
+class LuaReader {
  public:
-  explicit Unpacker(std::string_view bytes) : rest_{bytes} {}
+  explicit LuaReader(std::string_view bytes) : rest_{bytes} {}
 
   bool at_end() const { return rest_.empty(); }
   double real() { return take<double>(); }

@@ -19,7 +19,7 @@ void Presence::add(const ReplicaLoad& load) {
 
 std::string Presence::encode() const {
   std::string bytes;
-  Packer out{bytes};
+  LuaWriter out{bytes};
   out.add(loads_.size());
   for (const auto& [name, load] : loads_) out.add(name.first, name.second, load.first, load.second.n);
   for (const auto& [labels, requests] : requests_) {
@@ -30,7 +30,7 @@ std::string Presence::encode() const {
 }
 
 void Presence::add_encoded(std::string_view bytes) {
-  Unpacker in{bytes};
+  LuaReader in{bytes};
   for (std::int64_t loads = in.whole(); loads > 0 && !in.at_end(); --loads) {
     add(ReplicaLoad{std::string{in.text()}, std::string{in.text()}, in.whole(), Tokens{in.whole()}});
   }

@@ -19,7 +19,7 @@ std::optional<StoredResponse> unless_expired(std::optional<StoredResponse> respo
 
 Words command_to_store(const Keys& keys, const StoredResponse& response, Time now) {
   std::string bytes;
-  Packer{bytes}.add(response.model, response.upstream, response.replica, response.size.n, response.time);
+  LuaWriter{bytes}.add(response.model, response.upstream, response.replica, response.size.n, response.time);
   const Duration left = std::max<Duration>(1ms, response.time + response_lifetime - now);
   return {"SET", key_of(keys, {response.tenant, response.id}), std::move(bytes), "PX",
           std::to_string(left / 1ms)};
@@ -68,7 +68,7 @@ void Responses::find(const ResponseKey& key, Time now, Later<std::optional<Store
   client_.send({"GET", key_of(keys_, key)}, [key, now,
                                              answer = std::move(later)](const Reply& reply) mutable {
     if (reply.kind != Reply::Kind::text) return answer(std::nullopt);
-    Unpacker in{reply.text};
+    LuaReader in{reply.text};
     answer(unless_expired(StoredResponse{key.id, key.tenant, std::string{in.text()}, std::string{in.text()},
                                          std::string{in.text()}, Tokens{in.whole()}, in.time()},
                           now));
