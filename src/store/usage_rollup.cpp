@@ -43,15 +43,15 @@ bool UsageRollup::delete_records(Time now, std::int64_t last_id, std::int64_t mo
     for (; count < most && row.step(); ++count) {
       const std::int64_t id = row.number();
       const Time time = time_from_stored(row.number());
+      first_id_ = id;
       if (time >= now - settings_.keep && id > last_id - settings_.max_count) break;
       through_id = id;
       latest = std::max(latest, std::min(time, now));
     }
   }
-  if (count == 0) return false;
+  if (through_id == 0) return false;
   Statement{database_, "DELETE FROM usage WHERE id <= ?"}.run(through_id);
   advance_horizon(database_, {.records_from = std::chrono::floor<std::chrono::hours>(latest) + 1h});
-  first_id_ = through_id + 1;
   return count == most;
 }
 
