@@ -1,4 +1,4 @@
-"""How long 100,000 tenants take to load, from the file and from the journal, and what one change then costs."""
+"""How long 100,000 tenants take to load, from the file and from the journal, and what a change costs."""
 
 import json
 import re

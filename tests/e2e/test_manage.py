@@ -248,6 +248,25 @@ def test_an_adjustment_moves_money_once_at_every_level_that_it_names(rig, engine
     assert [entry["details"]["id"] for entry in admin.get("/audit")["entries"]] == ["back", "move"]
 
 
+def test_what_a_leaked_key_spent_can_be_refunded_after_it_is_revoked(rig, engine):
+    gateway = rig.gateway(engine, acme={"limits": {"spend": "$10/total"}})
+    admin = Admin(gateway)
+    key = admin.key()
+    chat_with(gateway, key["secret"]).ok()
+    record = gateway.record()
+    admin.ok("DELETE", f"/keys/{key['id']}")
+    refund = {
+        "id": "r",
+        "tenant": "acme",
+        "kind": "refund",
+        "amount_usd": record["cost_usd"],
+        "reason": "leak",
+    }
+    refund |= {name: record[name] for name in ("key", "model", "request_id", "time")}
+    assert used(admin.ok("POST", "/adjustments", refund)["counters"]) == {("tenant", "acme"): 0}
+    wait_until(lambda: float(gateway.usage(key="app")["cost_usd"]) == 0, "the usage shows the refund")
+
+
 def test_a_top_up_is_worth_its_whole_amount_however_little_was_used(rig, engine):
     gateway = rig.gateway(engine, acme={"limits": {"spend": "$0/total"}})
     admin = Admin(gateway)
@@ -299,6 +318,15 @@ def test_the_audit_log_pages_back_through_every_change(rig, engine):
         assert {(entry["actor"], entry["action"]) for entry in entries} == {("deploy-bot", "tenant.set")}
 
 
+def test_settings_are_kept_exactly_however_they_are_laid_out(rig, engine):
+    admin = Admin(rig.gateway(engine))
+    settings = {"per_task": {"may_repeat": ['a " b', "c \\", "é ü"]}}
+    for indent in (None, 4):
+        body = json.dumps(settings, indent=indent, ensure_ascii=False).encode()
+        assert admin.send("PUT", "/admin/v1/tenants/t", body).ok().json["settings"] == settings
+    assert len(admin.get("/audit")["entries"]) == 1
+
+
 def test_what_is_wrong_is_refused_with_its_cause_and_changes_nothing(rig, engine):
     admin = Admin(rig.gateway(engine, tiers=TIERS, acme={"tier": "free"}))
     key = {"tenant": "acme", "name": "k"}
@@ -327,6 +355,7 @@ def test_what_is_wrong_is_refused_with_its_cause_and_changes_nothing(rig, engine
         ("PUT", "/tenants/%20t", {}, 400, "space"),
         ("PUT", "/tenants/nobody/users/u", {}, 404, "no tenant"),
         ("PUT", "/tenants", {"tenants": {"t": {"keys": [{"name": "k"}] * 2}}}, 400, "twice"),
+        ("PUT", "/tenants", {"tenants": {"t": {"keys": [{}]}}}, 400, 'Tenant "t": `name` is required'),
         ("PUT", "/tenants", {"tenants": {"t": []}}, 400, "JSON object"),
         ("POST", "/blocks", {"tenant": "acme"}, 400, "`reason` is required"),
         ("POST", "/blocks", block | {"tenant": "acmee"}, 404, "no tenant"),

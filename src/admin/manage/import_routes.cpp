@@ -35,8 +35,7 @@ class Import {
       const auto resolved = identity::resolve_key(*standing.added, name, record.keys.at(name).settings,
                                                   config::Scrutiny::new_change);
       if (!resolved.value) {
-        refuse(ErrorCode::invalid_request, fmt::format("Tenant {}, key {}: {}", in_quotes(tenant),
-                                                       in_quotes(name), resolved.fault.cause));
+        refuse(ErrorCode::invalid_request, fmt::format("key {}: {}", in_quotes(name), resolved.fault.cause));
       }
     }
     tenants_.set(tenant, details.source());
@@ -96,7 +95,10 @@ std::string import_tenants(AdminRequest& request) {
   std::string answer;
   commit(request, [&](const Overlay& overlay) {
     Import batch{overlay};
-    for (const auto& [name, item] : tenants) batch.add(name, object_in(item.source, "Each of `tenants`"));
+    for (const auto& tenant : tenants) {
+      within("Tenant " + in_quotes(tenant.first),
+             [&] { batch.add(tenant.first, object_in(tenant.second.source, "It")); });
+    }
     answer = batch.answer();
     return batch.change();
   });

@@ -33,6 +33,14 @@ void refuse_field(std::string_view field, std::string_view cause) {
   throw Refused{{.message = fmt::format("`{}` {}.", printable(field), cause), .param = printable(field)}};
 }
 
+void within(std::string_view place, const std::function<void()>& work) {
+  try {
+    work();
+  } catch (const Refused& refused) {
+    refuse(refused.refusal->code, fmt::format("{}: {}", place, refused.refusal->message));
+  }
+}
+
 void add_route(AdminRoutes& routes, std::string method, std::string_view path, Handler handler) {
   const bool takes_query = method == "GET" && path.find('}') + 1 != path.size();
   routes.push_back(
@@ -114,7 +122,7 @@ void check_name(std::string_view what, std::string_view name) {
 }
 
 std::string settings_text(const Object& settings) {
-  std::string text = settings.source();
+  std::string text = json::compact(settings.source());
   if (size_in_bytes(text) > kibibytes(64))
     refuse(ErrorCode::request_too_large, "The settings of one tenant, project, user or key may take 64 KiB.");
   return text;
@@ -186,8 +194,7 @@ TenantRecord record_of(const Overlay& overlay, std::string_view tenant) {
 
 Standing try_record(const Overlay& overlay, std::string_view tenant, const TenantRecord& record) {
   Standing after = overlay.resolve(tenant, record, config::Scrutiny::new_change, utc_now());
-  if (!after.added)
-    refuse(ErrorCode::invalid_request, fmt::format("Tenant {}: {}", in_quotes(tenant), after.problem));
+  if (!after.added) refuse(ErrorCode::invalid_request, after.problem);
   const auto before = overlay.tables().standings.find(tenant);
   for (const auto& [name, key] : record.keys) {
     if (key.is_revoked || !before) continue;
@@ -205,7 +212,7 @@ std::shared_ptr<const Key> key_named(const Overlay& overlay, const Standing& sta
   const TenantRecord* record = overlay.roster().find(standing.added->tenant().name);
   if (record == nullptr) return nullptr;
   const auto key = record->keys.find(name);
-  if (key == record->keys.end() || key->second.is_revoked) return nullptr;
+  if (key == record->keys.end()) return nullptr;
   return identity::key_of(standing, name, key->second).value.value_or(nullptr);
 }
 

@@ -22,6 +22,8 @@ using Names = std::initializer_list<std::string_view>;
 using Handler = std::string (*)(AdminRequest&);
 [[noreturn]] void refuse(ErrorCode code, std::string message);
 [[noreturn]] void refuse_field(std::string_view field, std::string_view cause);
+// Says, of whatever `work` refuses, where it stood.
+void within(std::string_view place, const std::function<void()>& work);
 void add_route(AdminRoutes& routes, std::string method, std::string_view path, Handler handler);
 
 void add_tenant_routes(AdminRoutes& routes);
@@ -42,7 +44,7 @@ std::optional<Time> time_in(const Object& body, std::string_view field);
 // By `expires` or `duration`; as text, and empty if there is neither.
 std::string expiry_in(const Object& body);
 void check_name(std::string_view what, std::string_view name);
-// Its source, which is bounded.
+// Its source with no spaces, which is bounded.
 std::string settings_text(const Object& settings);
 // A string as a message can show it, in quotes.
 std::string in_quotes(std::string_view text);
@@ -103,7 +105,7 @@ std::shared_ptr<const Standing> sound_tenant(const Overlay& overlay, std::string
 TenantRecord record_of(const Overlay& overlay, std::string_view tenant);
 // Refuses a record that is wrong, or that would stop a key that works.
 Standing try_record(const Overlay& overlay, std::string_view tenant, const TenantRecord& record);
-// The file's or the admin API's, unless it is revoked; null if there is none that works.
+// The file's or the admin API's, even if it is revoked. Null if there is none, or it has a problem.
 std::shared_ptr<const Key> key_named(const Overlay& overlay, const Standing& standing,
                                      const std::string& name);
 

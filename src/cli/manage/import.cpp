@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "config/draft.hpp"
+#include "protocol/json/document.hpp"
 
 namespace tokenweir::cli::manage {
 namespace {
@@ -19,13 +20,17 @@ Object read_tenants(const std::string& file) {
   constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
   std::string_view text = *bytes.value;
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  std::string copy{text};
+  const json::Flaw flaw = json::Document::strict(copy).flaw();
+  if (flaw == json::Flaw::too_many_values)
+    throw std::runtime_error(file + " has over 2,000,000 names and values; split it");
+  if (flaw != json::Flaw::none)
+    throw std::runtime_error(file +
+                             " is not a JSON object in UTF-8; JSON has no comments, trailing commas or NaN");
   const auto root = Object::parse(text);
   Object tenants = root && root->size() == 1 ? root->object("tenants") : Object{};
-  if (tenants.size() == 0) {
-    throw std::runtime_error(file +
-                             R"( must be JSON of the form {"tenants": {"NAME": {...}}}, in UTF-8, with no )"
-                             "tenant twice and at most 2,000,000 names and values");
-  }
+  if (tenants.size() == 0)
+    throw std::runtime_error(file + R"( must be {"tenants": {"NAME": {...}}}, with no name twice)");
   return tenants;
 }
 

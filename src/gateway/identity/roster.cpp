@@ -67,14 +67,20 @@ class Replay {
     const auto step = steps.find(entry_.action);
     if (step != steps.end() && details_["version"].source == entry_version) {
       (this->*step->second)();
-    } else if (!entry_.tenant.empty()) {
-      // It may have taken something away.
-      touch_tenant().is_unreadable = true;
+    } else {
+      close_tenants();
     }
     return std::move(touched_);
   }
 
  private:
+  // An entry that can't be read may have taken something away.
+  void close_tenants() {
+    for (const auto& [name, item] : details_.object("tenants")) touched_.tenants.push_back(name);
+    if (!entry_.tenant.empty()) touched_.tenants.push_back(entry_.tenant);
+    for (const std::string& name : touched_.tenants) roster_.tenants[name].is_unreadable = true;
+  }
+
   TenantRecord& touch_tenant() {
     touched_.tenants.push_back(entry_.tenant);
     return roster_.tenants[entry_.tenant];

@@ -84,4 +84,15 @@ std::string array_of(const std::vector<std::string>& sources) {
   return out += ']';
 }
 
+std::string compact(std::string_view source) {
+  std::string out;
+  bool is_in_string = false;
+  for (std::size_t at = 0; at < source.size(); ++at) {
+    if (source[at] == '"') is_in_string = !is_in_string;
+    if (is_in_string || source[at] > ' ') out += source[at];
+    if (source[at] == '\\') out += source[++at];
+  }
+  return out;
+}
+
 }  // namespace tokenweir::json

@@ -52,5 +52,7 @@ class Object {
 
 // Each of `sources` must be a whole JSON value.
 std::string array_of(const std::vector<std::string>& sources);
+// Valid JSON, less the white space between its tokens.
+std::string compact(std::string_view source);
 
 }  // namespace tokenweir::json
