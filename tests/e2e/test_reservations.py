@@ -3,11 +3,13 @@
 import os
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from tests.e2e.harness import PATIENCE, Engine, Gateway, Reply, Rig, secret_of, wait_until
+from tests.e2e.harness.stores import Stores
 
 ROOT = Path(__file__).parents[2]
 RESERVATIONS = "/tokenweir/v1/reservations"
@@ -127,6 +129,37 @@ def test_it_shares_a_tasks_budget_and_deadline_with_model_calls(rig: Rig, engine
     gateway.chat(headers=JOB, max_tokens=10).ok()  # It takes no slot.
     settle(gateway, held["id"], cost_usd="1").ok()
     assert gateway.chat(headers=JOB, max_tokens=10).refusal == (429, "task_budget_exceeded")
+
+
+@pytest.fixture
+def stores(tmp_path: Path) -> Iterator[Stores]:
+    stores = Stores(tmp_path)
+    yield stores
+    stores.close()
+
+
+def test_any_replica_extends_and_settles_and_tasks_span_them(stores: Stores, rig: Rig, engine: Engine):
+    store = {"url": stores.server().url, "timeout": "5s"}
+    rules = CAPS | {"per_task": {"tool_units": 60, "steps": 2, "deadline": "1h"}}
+    first, second = (rig.gateway(engine, store=store, acme=rules) for _ in range(2))
+    wait_until(lambda: all(each.get("/readyz").status == 200 for each in (first, second)), "both are ready")
+
+    held = first.post(RESERVATIONS, {"tool_units": 20, "lease_seconds": 86400}, headers=JOB).ok().json
+    assert extend(second, held["id"], tool_units=61).status == 429
+    assert extend(second, held["id"], tool_units=50).ok().json["reserved"]["tool_units"] == 50
+    assert units(first) == (0, 50)
+    settled = settle(second, held["id"], tool_units=5).ok().json
+    wait_until(lambda: units(second) == (5, 0), "the first has let go of its hold")
+    assert settle(first, held["id"], tool_units=0).ok().json == settled
+
+    statuses = [each.chat(headers=JOB, max_tokens=10).status for each in (first, second, first, second)]
+    assert statuses == [200, 200, 429, 429]
+
+    renewed = reserve(first, tool_units=1, lease_seconds=3)
+    extend(second, renewed, lease_seconds=600).ok()
+    reserve(first, tool_units=10, lease_seconds=3)
+    wait_until(lambda: units(second) == (15, 1), "only the lease that was not renewed has ended")
+    settle(first, renewed).ok()
 
 
 def test_open_reservations_are_bounded_for_each_tenant(gateway: Gateway):
