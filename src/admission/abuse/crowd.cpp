@@ -7,11 +7,11 @@
 namespace tokenweir::abuse {
 namespace {
 
-constexpr std::size_t cell_count = 1 << 16;
+constexpr std::size_t cell_count = 1 << 15;
 constexpr int minutes_remembered = 60;
 constexpr int least_others = 3;
 // Near copies are likely to agree in all the minima of at least one band.
-constexpr std::size_t band_size = 4;
+constexpr std::size_t band_count = 4;
 
 }  // namespace
 
@@ -40,16 +40,19 @@ Company Crowd::add(const Sighting& sighting) {
   if (cells_.empty()) cells_.resize(cell_count);
   const Visit visit{static_cast<std::uint16_t>(mix(0, sighting.tenant) % 0xFFFF + 1),
                     static_cast<std::uint16_t>(sighting.ended.time_since_epoch() / 1min)};
-  if (sighting.address != 0) company.in_address = is_crowded(mix(0, sighting.address), visit);
-  if (sighting.sketch == nullptr) return company;
+  if (sighting.sketch == nullptr) return {.in_address = is_crowded(mix(0, sighting.address), visit)};
 
-  const auto& minima = sighting.sketch->minima;
-  bool shared = false;
-  for (std::size_t start = 0; start < minima.size(); start += band_size) {
-    std::uint32_t band = 0;
-    std::memcpy(&band, &minima[start], band_size);
-    shared |= is_crowded(mix(start + 1, std::uint64_t{band} << 8), visit);
+  std::array<std::uint64_t, band_count> bands{};
+  for (std::size_t band = 0; band < band_count; ++band) {
+    std::uint32_t minima = 0;
+    std::memcpy(&minima, &sighting.sketch->minima[band * sizeof minima], sizeof minima);
+    bands[band] = mix(band + 1, std::uint64_t{minima} << 8);
+    // The cells lie far apart, so they are all sent for before any is needed.
+    __builtin_prefetch(&cells_[bands[band] % cell_count]);
   }
+  if (sighting.address != 0) company.in_address = is_crowded(mix(0, sighting.address), visit);
+  bool shared = false;
+  for (const std::uint64_t band : bands) shared |= is_crowded(band, visit);
   company.in_prompt = shared;
   return company;
 }

@@ -22,7 +22,7 @@ class Crowd {
     std::uint16_t tenant = 0;  // A hash; 0 for none.
     std::uint16_t minute = 0;
   };
-  struct Cell {
+  struct alignas(32) Cell {
     std::uint32_t feature = 0;
     std::array<Visit, 7> visits{};
   };

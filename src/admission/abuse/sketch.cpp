@@ -1,6 +1,7 @@
 #include "admission/abuse/sketch.hpp"
 
-#include <algorithm>
+#include <bit>
+#include <limits>
 
 #include "admission/mix.hpp"
 
@@ -12,27 +13,32 @@ constexpr std::size_t shingle_bytes = 8;
 // Samples of a long text are spread over it, so that a template around different documents is no copy.
 constexpr std::size_t samples = 4;
 constexpr std::size_t sample_bytes = 128;
-constexpr int least_equal_minima = 10;
 constexpr std::uint64_t lower_case = 0x2020202020202020;
+
+// Half of the permutations, which the compiler keeps in one register.
+using Lanes [[gnu::vector_size(16)]] = std::uint16_t;
+using SignedLanes [[gnu::vector_size(16)]] = std::int16_t;
+constexpr Lanes first_factors{0x9e37, 0x7f4b, 0xd6e9, 0x6659, 0xc2b3, 0x27d5, 0x85eb, 0x1657};
+constexpr Lanes second_factors{0xbf59, 0x476d, 0x1ce5, 0x94d1, 0x49bb, 0x1331, 0xa077, 0xe703};
+
+SignedLanes lowered(SignedLanes least, Lanes hashes) {
+  const auto offered = std::bit_cast<SignedLanes>(hashes);
+  return offered < least ? offered : least;
+}
 
 }  // namespace
 
-bool Sketch::resembles(const Sketch& other) const {
-  int equal = 0;
-  for (std::size_t bin = 0; bin < minima.size(); ++bin) equal += minima[bin] == other.minima[bin] ? 1 : 0;
-  return equal >= least_equal_minima;
-}
-
 std::optional<Sketch> sketch_text(std::string_view text) {
   if (text.size() < shortest_text) return std::nullopt;
-  std::array<std::uint64_t, 16> least{};
-  least.fill(~std::uint64_t{0});
+  SignedLanes first = SignedLanes{} + std::numeric_limits<std::int16_t>::max();
+  SignedLanes second = first;
   std::uint64_t whole = text.size();
   const auto add = [&](std::string_view sample) {
     for (std::size_t at = 0; at + shingle_bytes <= sample.size(); ++at) {
-      const std::uint64_t hash = (word_at(&sample[at]) | lower_case) * 0x9e3779b97f4a7c15;
-      std::uint64_t& bin = least[hash >> 60];
-      bin = std::min(bin, hash);
+      const auto hash =
+          static_cast<std::uint16_t>(((word_at(&sample[at]) | lower_case) * 0x9e3779b97f4a7c15) >> 48);
+      first = lowered(first, first_factors * hash);
+      second = lowered(second, second_factors * hash);
     }
     whole = mix(whole, sample);
   };
@@ -43,8 +49,10 @@ std::optional<Sketch> sketch_text(std::string_view text) {
       add(text.substr((text.size() - sample_bytes) * sample / (samples - 1), sample_bytes));
   }
   Sketch sketch{.whole = static_cast<std::uint32_t>(whole)};
-  std::ranges::transform(least, sketch.minima.begin(),
-                         [](std::uint64_t hash) { return static_cast<std::uint8_t>(hash >> 40); });
+  for (std::size_t lane = 0; lane < 8; ++lane) {
+    sketch.minima[lane] = static_cast<std::uint8_t>(first[lane]);
+    sketch.minima[lane + 8] = static_cast<std::uint8_t>(second[lane]);
+  }
   return sketch;
 }
 

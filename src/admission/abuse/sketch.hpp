@@ -8,14 +8,18 @@
 
 namespace tokenweir::abuse {
 
-// A one-permutation MinHash of eight-byte shingles, with a byte kept of each minimum.
+// A MinHash of eight-byte shingles, with a byte kept of each minimum.
 struct Sketch {
   std::array<std::uint8_t, 16> minima{};
   std::uint32_t whole = 0;  // Tells an exact copy from a near one.
 
-  bool operator==(const Sketch&) const = default;
   // Whether about two thirds of their shingles are the same, or more.
-  bool resembles(const Sketch& other) const;
+  bool resembles(const Sketch& other) const {
+    std::uint8_t equal = 0;
+    for (std::size_t index = 0; index < minima.size(); ++index)
+      equal += minima[index] == other.minima[index] ? 1 : 0;
+    return equal >= 10;
+  }
 };
 
 // Empty for a text too short to tell by, such as "continue". It reads 512 bytes at most.

@@ -79,8 +79,9 @@ std::optional<bool> KnownNetworks::judge(std::uint32_t network, Time now) {
 RecentPrompts::Novelty RecentPrompts::add(const Sketch& sketch) {
   Novelty novelty = Novelty::fresh;
   for (std::size_t index = 0; index < std::min(added_, recent_.size()); ++index) {
-    if (recent_[index] == sketch) return Novelty::copy;
-    if (recent_[index].resembles(sketch)) novelty = Novelty::near_copy;
+    if (!recent_[index].resembles(sketch)) continue;
+    if (recent_[index].whole == sketch.whole) return Novelty::copy;
+    novelty = Novelty::near_copy;
   }
   recent_[added_++ % recent_.size()] = sketch;
   return novelty;
