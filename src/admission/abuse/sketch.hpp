@@ -17,7 +17,7 @@ struct Sketch {
   bool resembles(const Sketch& other) const {
     std::uint8_t equal = 0;
     for (std::size_t index = 0; index < minima.size(); ++index)
-      equal += minima[index] == other.minima[index] ? 1 : 0;
+      equal += static_cast<std::uint8_t>(minima[index] == other.minima[index]);
     return equal >= 10;
   }
 };
