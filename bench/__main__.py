@@ -5,7 +5,19 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from bench import cache, counting, flood, proxy, semantic, simulation, storage, transcripts, watching
+from bench import (
+    cache,
+    counting,
+    flood,
+    proxy,
+    replicas,
+    semantic,
+    simulation,
+    storage,
+    tenants,
+    transcripts,
+    watching,
+)
 from bench.report import Row, print_rows
 
 
@@ -17,7 +29,9 @@ def main() -> int:
         "counting": counting.run,
         "flood": flood.run,
         "simulation": lambda: simulation.run(arguments.traces),
+        "replicas": replicas.run,
         "storage": storage.run,
+        "tenants": tenants.run,
         "transcripts": transcripts.run,
         "watching": lambda: watching.run(arguments.traces),
     }

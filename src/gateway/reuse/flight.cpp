@@ -64,6 +64,9 @@ void Flight::end(State state, SharedAnswer answer) {
 }
 
 void Flight::end_locked(State state, SharedAnswer answer) {
+  // What an abandoned stream leaves is of no use, and the flight may be remembered for a while.
+  dropped_ += bytes_.size();
+  std::string{}.swap(bytes_);
   answer_ = std::move(answer);
   state_ = state;
   on_seats_changed_ = nullptr;

@@ -95,8 +95,8 @@ std::string Replay::headers_for(std::string headers) const {
 void Replay::pump() {
   while (is_streaming_ && !call_.ended && call_.reply.backlog() == 0) {
     const Flight::News news = seat_->read(piece);
-    if (news.is_missed || news.state == Flight::State::abandoned) {
-      settle(news.is_missed ? Outcome::slow_reader : Outcome::upstream_error, nullptr);
+    if (const bool is_broken = news.state == Flight::State::abandoned; is_broken || news.is_missed) {
+      settle(is_broken ? Outcome::upstream_error : Outcome::slow_reader, nullptr);
       return call_.reply.abort();
     }
     call_.submission->lease.set(std::max(Bytes{piece}, size_in_bytes(news.bytes)));
