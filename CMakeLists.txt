@@ -20,6 +20,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
 endif()
 
 include(cmake/dependencies.cmake)
+include(cmake/unity.cmake)
 include(cmake/layers.cmake)
 
 # A layer may use only the layers above it in this list.

@@ -1,6 +1,6 @@
 """Runs clang-tidy on the given C++ files, skipping those that passed before with the same inputs.
 
-Nearly all of its time goes on library headers, so files of one layer are linted together as one unit.
+Nearly all of its time goes on library headers, so files are linted together in the units of the build.
 """
 
 import functools
@@ -21,15 +21,10 @@ BUILD = ROOT / "build" / "sanitize"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tokenweir" / "tidy"
 TIDY = "clang-tidy-19"
 SETTINGS = [".clang-tidy", "tests/.clang-tidy", "cmake/layers.cmake", "CMakePresets.json"]
-LARGEST_BATCH = 16
 
 OWN_INCLUDE = re.compile(rb'^#include "([^"]+)"', re.MULTILINE)
 FINDING = re.compile(r"^(/.+?):\d+:\d+: error: ", re.MULTILINE)
 PRECOMPILED = re.compile(r" -Xclang -include(-pch)? -Xclang \S+")
-PRIVATE_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE | re.DOTALL)
-DECLARED_NAME = re.compile(
-    r"^(?!TEST|RC_|INSTANTIATE|using \S+;)\w[^(={;\n]*?(\w+) ?(?:[(={;]|: |final )", re.MULTILINE
-)
 
 
 @functools.cache
@@ -60,32 +55,22 @@ def stamp_of(source: Path) -> Path:
 
 
 @functools.cache
-def compiler_flags() -> dict[Path, list[str]]:
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    commands = {Path(entry["file"]): shlex.split(PRECOMPILED.sub("", entry["command"])) for entry in entries}
-    return {file: words[1 : words.index("-o")] for file, words in commands.items()}
-
-
-@functools.cache
-def private_names(source: Path) -> set[str]:
-    return {name for part in PRIVATE_PART.findall(source.read_text()) for name in DECLARED_NAME.findall(part)}
+def units() -> dict[Path, tuple[Path, list[str]]]:
+    """For each source, the unit that the build compiles it in, and that one's flags."""
+    found = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        unit, words = Path(entry["file"]), shlex.split(PRECOMPILED.sub("", entry["command"]))
+        is_joined = unit.parent.name == "Unity"
+        sources = [name.decode() for name in OWN_INCLUDE.findall(unit.read_bytes())] if is_joined else [unit]
+        found |= {Path(source): (unit, words[1 : words.index("-o")]) for source in sources}
+    return found
 
 
 def batches_of(sources: list[Path]) -> list[list[Path]]:
-    def can_share(one: Path, other: Path) -> bool:
-        same_layer = one.relative_to(ROOT).parts[:2] == other.relative_to(ROOT).parts[:2]
-        same_flags = compiler_flags()[one] == compiler_flags()[other]
-        return same_layer and same_flags and private_names(one).isdisjoint(private_names(other))
-
-    batches: list[list[Path]] = []
+    batches: dict[Path, list[Path]] = {}
     for source in sources:
-        for batch in batches:
-            if len(batch) < LARGEST_BATCH and all(can_share(source, other) for other in batch):
-                batch.append(source)
-                break
-        else:
-            batches.append([source])
-    return batches
+        batches.setdefault(units()[source][0], []).append(source)
+    return list(batches.values())
 
 
 def lint(batch: list[Path]) -> subprocess.CompletedProcess[str]:
@@ -100,8 +85,8 @@ def lint(batch: list[Path]) -> subprocess.CompletedProcess[str]:
         options += [
             f"--extra-arg={word}" for word in ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]
         ]
-        # The build reports compiler warnings; here, one file's names would seem to shadow another's.
-        command = [TIDY, *options, str(unit), "--", *compiler_flags()[batch[0]], "-w"]
+        # The build reports compiler warnings.
+        command = [TIDY, *options, str(unit), "--", *units()[batch[0]][1], "-w"]
         return subprocess.run(command, capture_output=True, text=True, check=False)
 
 

@@ -3,6 +3,7 @@ upstreams:
   gpu:
     kind: vllm
     url: "http://gpu:8000/v1"
+    api_key: "${VLLM_API_KEY}"
     capacity: {concurrency: 64, kv_tokens: 1048576, long_context: {above: 32000, share: 25%}}
 
 models:

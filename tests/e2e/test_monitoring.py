@@ -8,9 +8,10 @@ from pathlib import Path
 
 import pytest
 from google.protobuf.json_format import ParseDict
-from harness import answer, policy, secret_of, wait_until
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from standardwebhooks import Webhook, WebhookVerificationError
+
+from tests.e2e.harness import answer, policy, secret_of, wait_until
 
 ROOT = Path(__file__).parents[2]
 MONITORING = ROOT / "deploy" / "monitoring"

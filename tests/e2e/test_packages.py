@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from harness import CHAT, Call, chat, http_request, process, run
+
+from tests.e2e.harness import CHAT, Call, chat, http_request, process, run
 
 ROOT = Path(__file__).parents[2]
 CONTAINERS = ROOT / "deploy" / "containers"

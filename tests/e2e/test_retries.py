@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import openai
 import pytest
-from harness import DONE, HI, answer, micro_usd, policy, text_event, wait_until
+
+from tests.e2e.harness import DONE, HI, answer, micro_usd, policy, text_event, wait_until
 
 ERROR = {"error": {"message": "boom", "type": "server_error"}}
 NO_BREAKER = {"breaker": "off"}
