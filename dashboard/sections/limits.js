@@ -26,7 +26,7 @@ export function parseLimit(text) {
 }
 
 /** @param {LimitName} limit */
-export function meterText({ meter, period, model }) {
+function meterText({ meter, period, model }) {
   const [adjective, unit] = [calendarPeriods[period ?? ""], shortPeriods[period ?? ""]];
   const what = words(
     [adjective, meter.replace("kv_", "KV_"), unit && `per ${unit}`].filter(Boolean).join(" "),
@@ -38,7 +38,7 @@ export function meterText({ meter, period, model }) {
  * @param {LimitName} limit
  * @returns {Child}
  */
-export function ownerText(limit) {
+function ownerText(limit) {
   if (limit.scope === "global") return "Whole platform";
   if (limit.scope === "tenant" && limit.name) return tenantLink(limit.name);
   return [muted(`${limit.scope === "ip" ? "Address" : words(limit.scope)} `), name(limit.name)];
