@@ -1,5 +1,6 @@
 // For requests of several sizes, prints the bytes, the nanoseconds that abuse detection takes, and the
 // nanoseconds that reading and counting the request take. A thousand tenants take turns.
+#include <ctime>
 #include <mutex>
 #include <random>
 
@@ -24,15 +25,15 @@ std::string chat_of(std::size_t bytes, std::mt19937_64& random) {
   return body + R"("}],"max_tokens":200,"stream":true})";
 }
 
-// The best of several rounds.
+// Of CPU time, in the best of several rounds.
 template <class Work>
 double nanoseconds_of(std::size_t count, Work work) {
   double best = 1e18;
   for (int round = 0; round < 9; ++round) {
-    const auto start = std::chrono::steady_clock::now();
+    const std::clock_t start = std::clock();
     for (std::size_t turn = 0; turn < count; ++turn) work(turn);
-    const std::chrono::duration<double, std::nano> taken = std::chrono::steady_clock::now() - start;
-    best = std::min(best, taken.count() / static_cast<double>(count));
+    const double taken = static_cast<double>(std::clock() - start) * 1e9 / CLOCKS_PER_SEC;
+    best = std::min(best, taken / static_cast<double>(count));
   }
   return best;
 }

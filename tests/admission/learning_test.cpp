@@ -66,7 +66,7 @@ constexpr Prices micro_usd_a_token(std::int64_t input, std::int64_t output) {
   return {each, NanoUsd{output * 1'000'000'000}, each, each, each};
 }
 
-class DearRequests : public testing::Test {
+class DearRequests : public ::testing::Test {
  protected:
   std::variant<Bound, Refusal> bound_with(const Extras& extras) const {
     Ask ask = prompt_of(1000, 1000);

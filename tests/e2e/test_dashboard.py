@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 import pytest
 from playwright.sync_api import Browser, expect
-from tests.e2e.harness.tools import begin_call, pending, serving, text_of, tool_policy
 
 from tests.e2e.harness import (
     ADMIN_TOKEN,
@@ -21,6 +20,7 @@ from tests.e2e.harness import (
     secret_of,
 )
 from tests.e2e.harness.browser import Tab, chromium
+from tests.e2e.harness.tools import begin_call, pending, serving, text_of, tool_policy
 
 pytestmark = pytest.mark.xdist_group("browser")
 

@@ -1,11 +1,23 @@
 """What the dashboard is served from, and the routes that exist for its sake."""
 
 import re
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from tests.e2e.harness import ADMIN_TOKEN, Call, Engine, Gateway, Reply, Rig, http_request, micro_usd, run
+from tests.e2e.harness.stores import Stores
 
 PAGE = Path(__file__).parents[2] / "dashboard"
+
+
+@pytest.fixture(params=["one node", "shared store"])
+def store(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[dict[str, str] | None]:
+    """Name it before `rig`, so that the server outlasts the gateway."""
+    with closing(Stores(tmp_path)) as stores:
+        yield {"url": stores.server().url, "timeout": "10s"} if request.param == "shared store" else None
 
 
 def without_token(gateway: Gateway, path: str) -> Reply:
@@ -33,9 +45,10 @@ def test_the_page_needs_no_token_and_its_data_does(rig: Rig, engine: Engine):
     assert gateway.get("/").status == 404
 
 
-def test_live_shows_who_runs_and_waits_and_where(rig: Rig, engine: Engine):
+def test_live_shows_who_runs_and_waits_and_where(store, rig: Rig, engine: Engine):
     gateway = rig.gateway(
         engine,
+        store=store,
         upstream={"capacity": {"concurrency": 2, "kv_tokens": 50000}},
         tenants={"busy": {"queue": {"wait": "2min"}}, "idle": {}},
         admin={"listen": "127.0.0.1:0", "token": ADMIN_TOKEN, "read_token": "read-0123456789abcdef"},
@@ -56,14 +69,15 @@ def test_live_shows_who_runs_and_waits_and_where(rig: Rig, engine: Engine):
     (replica,) = live["replicas"]
     assert (replica["upstream"], replica["running"], replica["slots"]) == ("up", 2, 2)
     assert 200 < replica["kv_reserved"] < replica["kv_tokens"] == 50000
-    assert live["may_change"]
+    assert (live["may_change"], live["shared_store"]) == (True, store is not None)
     reader = http_request("GET", "/admin/v1/live", {"Authorization": "Bearer read-0123456789abcdef"})
     assert Call(gateway.admin_url, reader).reply().json["may_change"] is False
 
 
-def test_caps_are_listed_fullest_first_whether_used_or_not(rig: Rig, engine: Engine):
+def test_caps_are_listed_fullest_first_whether_used_or_not(store, rig: Rig, engine: Engine):
     gateway = rig.gateway(
         engine,
+        store=store,
         limits={"spend": "$100/month", "requests": "1000/s"},
         tiers={"free": {"pool": {"spend": "$10/day"}}},
         model={"limits": {"spend": "$1000/week"}},

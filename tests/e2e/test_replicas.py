@@ -19,7 +19,7 @@ from tests.e2e.harness import (
 )
 from tests.e2e.harness.stores import Stores, free_port, move_slot
 
-CAP = 240_000  # In millionths of a dollar: about 700 of the streams below.
+CAP = 240_000  # In millionths of a dollar: 750 of the streams below.
 SLOTS = 330
 # The commands that docs/replicas.md lists.
 ACL = next(
@@ -41,6 +41,8 @@ def replicas(rig: Rig, engine: Engine, url: str, count: int = 3, **store: object
     settings = {
         "store": {"url": url, "timeout": "5s", "lease": "6s"} | store,
         "threads": 1,
+        # Free input leaves a hold no margin to hide an overshoot in.
+        "model": {"price": {"input": 0, "output": 8}},
         "access_log": "off",
         "upstream": {"capacity": {"concurrency": SLOTS, "headroom": "0%"}},
         "acme": {"limits": {"spend": f"${CAP / 1e6}/total", "concurrency": 1000}},
@@ -49,6 +51,11 @@ def replicas(rig: Rig, engine: Engine, url: str, count: int = 3, **store: object
     gateways = [rig.gateway(engine, **settings) for _ in range(count)]
     wait_until_ready(gateways)
     return gateways
+
+
+def bill(record: dict) -> int:
+    """What the engine generated for those gateways, in millionths of a dollar."""
+    return 8 * record["output_tokens"]
 
 
 def wait_until_ready(gateways: list[Gateway]) -> None:
@@ -84,12 +91,12 @@ def under_load(engine: Engine, gateways: list[Gateway]) -> list[Call]:
 def check_cap_and_slots(engine: Engine, gateways: list[Gateway]) -> None:
     def is_spent() -> bool:
         outcomes = finish(wave(gateways, 150))
-        assert price_of(engine.record()) <= CAP
+        assert bill(engine.record()) <= CAP
         return outcomes == {"insufficient_quota"}
 
     wait_until_ready(gateways)
     wait_until(is_spent, "the cap is spent")
-    generated = price_of(engine.wait_for(running=0))
+    generated = bill(engine.wait_for(running=0))
     assert 0.9 * CAP <= generated <= micro_usd(gateways[0].counter("spend")["used"]) <= CAP
     for gateway in gateways:
         gateway.check_nothing_is_held()
@@ -201,7 +208,7 @@ def test_a_clusters_replica_is_a_way_in_and_is_rebuilt_once_promoted(stores: Sto
         gateway.process.wait_for("the store is unavailable")
     replica.call("CLUSTER", "FAILOVER", "TAKEOVER")
     wait_until_ready(gateways)
-    assert micro_usd(gateways[0].counter("spend")["used"]) == price_of(engine.record())
+    assert micro_usd(gateways[0].counter("spend")["used"]) == bill(engine.record())
 
 
 def test_a_bucket_gives_two_gateways_what_it_gives_one(stores: Stores, rig: Rig, engine: Engine):
@@ -260,7 +267,7 @@ def test_tls_and_an_account_with_only_the_documented_rights(stores: Stores, rig:
     gateways[0].chat(max_tokens=40).ok()
     gateways[1].usage_at_rest(requests=1)
     gateways[0].restart()
-    assert micro_usd(gateways[0].counter("spend")["used"]) == price_of(engine.record())
+    assert micro_usd(gateways[0].counter("spend")["used"]) == bill(engine.record())
     assert store.call("ACL", "LOG") == ""
 
     file = rig.config_file(policy(engine.url, store=account | {"password": "confidential-mistake"}))
