@@ -68,10 +68,10 @@ def corpora() -> list[Corpus]:
     english = {index.with_suffix("") for index in FORTUNES.glob("*.dat")} - chinese
     japanese = Path("/usr/share/debian-reference/debian-reference.ja.txt.gz")
     return [
-        halve("prose", 10, read_all(english)),
-        halve("code", 10, read_all(Path(sysconfig.get_path("stdlib")).glob("*.py"))),
-        halve("Chinese", 3, cjk_lines(read_all(chinese))),
-        halve("Japanese", 3, cjk_lines(gzip.decompress(japanese.read_bytes()).decode())),
+        halve("prose", 20, read_all(english)),
+        halve("code", 20, read_all(Path(sysconfig.get_path("stdlib")).glob("*.py"))),
+        halve("Chinese", 4, cjk_lines(read_all(chinese))),
+        halve("Japanese", 4, cjk_lines(gzip.decompress(japanese.read_bytes()).decode())),
     ]
 
 

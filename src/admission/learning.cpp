@@ -12,21 +12,6 @@ constexpr Ratio least_ratio = Ratio::whole(1);
 constexpr Ratio greatest_ratio = Ratio::whole(4);
 constexpr std::int64_t greatest_overhead = 8192;
 
-template <class Recent, class Key>
-auto* find_in(Recent& recent, const Key& key) {
-  if (const auto found = recent.newer.find(key); found != recent.newer.end()) return &found->second;
-  const auto found = recent.older.find(key);
-  return found == recent.older.end() ? nullptr : &found->second;
-}
-
-template <class Recent, class Key>
-auto& touch(Recent& recent, const Key& key, std::size_t remembered) {
-  if (const auto found = recent.newer.find(key); found != recent.newer.end()) return found->second;
-  auto kept = recent.older.extract(key);
-  if (recent.newer.size() >= remembered) recent.older = std::exchange(recent.newer, {});
-  return kept ? recent.newer.insert(std::move(kept)).position->second : recent.newer[key];
-}
-
 Digest within(const Digest& source, Digest conversation) {
   std::ranges::transform(source, conversation, conversation.begin(), std::bit_xor<std::uint8_t>{});
   return conversation;
@@ -52,7 +37,7 @@ void Learning::Typical::add(std::int64_t sample) {
 std::optional<Lesson> Learning::correct(std::string_view source, bool exact, Ask& ask) {
   if (!shows_all_input(ask)) return std::nullopt;
   Lesson lesson{ask.input, exact};
-  const Fit* known_fit = find_in(fits_, source);
+  const Fit* known_fit = fits_.find(source);
   const Fit fit = known_fit == nullptr ? Fit{} : *known_fit;
   const auto scaled = [&](Tokens count) { return Tokens{Ratio{fit.ratio.value()}.of(count.n)}; };
 
@@ -61,7 +46,7 @@ std::optional<Lesson> Learning::correct(std::string_view source, bool exact, Ask
     const Digest from = sha256(source);
     lesson.whole = within(from, ask.prefixes.front().digest);
     for (const Prefix& prefix : ask.prefixes) {
-      const Tokens* reported = find_in(conversations_, within(from, prefix.digest));
+      const Tokens* reported = conversations_.find(within(from, prefix.digest));
       if (reported == nullptr) continue;
       size = {*reported + scaled(prefix.rest.best), *reported + prefix.rest.upper};
       break;
@@ -76,7 +61,7 @@ std::optional<Lesson> Learning::correct(std::string_view source, bool exact, Ask
 void Learning::learn(std::string_view source, const Lesson& lesson, Tokens reported_input) {
   const Tokens counted = lesson.counted.best;
   if (reported_input <= Tokens{0}) return;
-  Fit& fit = touch(fits_, source, remembered_);
+  Fit& fit = fits_.touch(source);
   if (lesson.exact || counted < mostly_text) {
     const std::int64_t overhead = reported_input.n - Ratio{fit.ratio.value()}.of(counted.n);
     fit.overhead.add(std::clamp<std::int64_t>(overhead, 0, greatest_overhead));
@@ -90,7 +75,7 @@ void Learning::learn(std::string_view source, const Lesson& lesson, Tokens repor
 
   // A report that is far too low may be of a prompt that was cut short, or of only its uncached part.
   const bool believable = reported_input.n >= Ratio::percent(lesson.exact ? 90 : 50).of(counted.n);
-  if (lesson.whole && believable) touch(conversations_, *lesson.whole, remembered_) = reported_input;
+  if (lesson.whole && believable) conversations_.touch(*lesson.whole) = reported_input;
 }
 
 }  // namespace tokenweir

@@ -7,11 +7,11 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 #include <absl/container/flat_hash_map.h>
 
 #include "admission/bound.hpp"
+#include "core/recent_map.hpp"
 #include "core/string_map.hpp"
 
 namespace tokenweir {
@@ -28,7 +28,7 @@ struct Lesson {
 class Learning {
  public:
   // It remembers between `remembered` and twice as many sources, and as many conversations.
-  explicit Learning(std::size_t remembered = 100'000) : remembered_{remembered} {}
+  explicit Learning(std::size_t remembered = 100'000) : fits_{remembered}, conversations_{remembered} {}
 
   // Corrects `ask`. Empty if its usage will teach nothing, because the body is not all of its input.
   std::optional<Lesson> correct(std::string_view source, bool exact, Ask& ask);
@@ -54,16 +54,8 @@ class Learning {
     Tokens past_upper;  // The most by which a report has passed our upper bound.
   };
 
-  // Forgets what has not been used since the last but one time that it filled up.
-  template <class Map>
-  struct Recent {
-    Map newer;
-    Map older;
-  };
-
-  std::size_t remembered_;
-  Recent<StringMap<Fit>> fits_;
-  Recent<absl::flat_hash_map<Digest, Tokens>> conversations_;
+  RecentMap<StringMap<Fit>> fits_;
+  RecentMap<absl::flat_hash_map<Digest, Tokens>> conversations_;
 };
 
 }  // namespace tokenweir

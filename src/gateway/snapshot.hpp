@@ -1,4 +1,4 @@
-// A policy, with everything loaded that it names. Immutable, so any thread may read it.
+// A policy, with everything loaded that it names. Any thread may use it.
 #pragma once
 
 #include <memory>
@@ -7,6 +7,7 @@
 
 #include "config/policy.hpp"
 #include "net/server.hpp"
+#include "protocol/count_memory.hpp"
 #include "protocol/format.hpp"
 
 namespace tokenweir {
@@ -24,6 +25,7 @@ class Snapshot {
   std::shared_ptr<const net::TlsContext> tls_for(const Upstream& upstream) const;
   std::shared_ptr<const net::TlsContext> tls_for(const McpServer& server) const;
   Counting counting_for(const Model& model) const;
+  CountMemory& count_memory() const { return count_memory_; }
 
  private:
   std::shared_ptr<const Policy> policy_;
@@ -31,6 +33,7 @@ class Snapshot {
   absl::flat_hash_map<const Upstream*, std::shared_ptr<const net::TlsContext>> upstream_tls_;
   StringMap<std::shared_ptr<const net::TlsContext>> mcp_tls_;  // By the server's name.
   StringMap<std::shared_ptr<const Tokenizer>> tokenizers_;     // By Model::tokenizer.
+  mutable CountMemory count_memory_;
 };
 
 }  // namespace tokenweir

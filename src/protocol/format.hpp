@@ -17,9 +17,15 @@ namespace tokenweir {
 // A buffer with this much capacity beyond its size can be parsed where it is, without being moved.
 inline constexpr std::size_t json_padding = 64;
 
+class CountMemory;
+
 struct Counting {
   const Tokenizer* tokenizer = nullptr;
   bool exact = false;  // Whether it is the model's own, or only an estimate.
+  // With these a request's long texts are counted once. Tenants share nothing, so that none can tell from
+  // the time taken what another has sent.
+  CountMemory* memory = nullptr;
+  std::string_view tenant;
 };
 
 // Whose conventions a route follows for errors, keys and rate-limit headers.

@@ -1,7 +1,9 @@
 #include "protocol/input.hpp"
 
+#include <array>
 #include <utility>
 
+#include "protocol/count_memory.hpp"
 #include "protocol/json/text.hpp"
 #include "protocol/prefixes.hpp"
 #include "protocol/readers.hpp"
@@ -18,6 +20,8 @@ constexpr std::int64_t call_argument = 24;  // Tags with attributes.
 constexpr std::int64_t exponent = 24;       // 1e20 may come back with all its digits.
 
 constexpr Tokens long_conversation{1000};
+// A shorter text is counted about as quickly as it is looked up.
+constexpr std::size_t shortest_remembered = 256;
 
 // What writing text as a JSON string adds, when only what JSON demands is escaped.
 std::int64_t quoting_margin(std::string_view text) {
@@ -97,13 +101,33 @@ class Input::Counter {
   Counter(std::string_view body, const Counting& counting) : body_{body}, counting_{counting} {}
 
   InputSize size_of(const Piece& piece, Tokens stop_above) {
+    if (counting_.memory == nullptr || piece.span.of(body_).size() < shortest_remembered)
+      return count(piece, stop_above);
+    const Fingerprint name = name_of(piece);
+    if (const auto known = counting_.memory->recall(name)) return *known;
+    const InputSize size = count(piece, stop_above);
+    if (size.best <= stop_above) counting_.memory->keep(name, size);
+    return size;
+  }
+
+ private:
+  // Covers all that a piece's size depends on.
+  Fingerprint name_of(const Piece& piece) const {
+    const std::array<std::uintptr_t, 4> manner{
+        reinterpret_cast<std::uintptr_t>(counting_.tokenizer), counting_.exact ? 1U : 0U,
+        static_cast<std::uintptr_t>(piece.rendering), counting_.tenant.size()};
+    return fingerprint({{reinterpret_cast<const char*>(manner.data()), sizeof manner},
+                        counting_.tenant,
+                        piece.span.of(body_)});
+  }
+
+  InputSize count(const Piece& piece, Tokens stop_above) {
     const std::string_view text = text_of(piece);
     const Tokens best = counting_.tokenizer->count(text, std::max(stop_above, Tokens{0}));
     const Tokens most = counting_.exact ? best : std::max(best, Tokens{std::ssize(text)});
     return {best, most + Tokens{margin_of(piece, text)}};
   }
 
- private:
   std::string_view text_of(const Piece& piece) {
     const std::string_view written = piece.span.of(body_);
     scratch_.clear();

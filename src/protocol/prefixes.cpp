@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/fingerprint.hpp"
 #include "protocol/json/document.hpp"
 
 namespace tokenweir {
@@ -60,9 +61,12 @@ class Chain {
 
   // Of all that has been added.
   Digest link() {
-    const Digest digest = sha256(text_);
-    text_.assign(digest.begin(), digest.end());
-    return digest;
+    // SHA-256 of a long conversation would cost more than all else that is done with it.
+    const Fingerprint added = fingerprint({text_});
+    text_.assign(last_.begin(), last_.end()).append(added.begin(), added.end());
+    last_ = sha256(text_);
+    text_.clear();
+    return last_;
   }
 
   Tokens markers() const { return markers_; }
@@ -110,7 +114,8 @@ class Chain {
     markers_ += name_and_layout + Tokens{std::ssize(marker.source())};
   }
 
-  std::string text_;
+  std::string text_;  // What has been added since the last link.
+  Digest last_{};
   Tokens markers_;
 };
 

@@ -6,9 +6,9 @@ add_executable(tokenweir_generate_table generate/main.cpp vocabulary_builder.cpp
 target_link_libraries(tokenweir_generate_table PRIVATE tokenweir_options absl::strings)
 target_compile_options(tokenweir_generate_table PRIVATE -O2 -fno-sanitize=all)
 
-foreach(file character_kinds.txt cl100k_base.tiktoken o200k_base.tiktoken)
-  cmake_path(GET file STEM name)
-  set(source ${PROJECT_SOURCE_DIR}/data/tokenizers/${file})
+foreach(name character_kinds cl100k_base cl100k_base_whole o200k_base o200k_base_whole)
+  string(REPLACE _whole "" stem ${name})
+  file(GLOB source ${PROJECT_SOURCE_DIR}/data/tokenizers/${stem}.*)
   set(table ${CMAKE_CURRENT_BINARY_DIR}/${name}.table)
   add_custom_command(OUTPUT ${table} COMMAND tokenweir_generate_table ${source} ${table}
     DEPENDS tokenweir_generate_table ${source} VERBATIM)

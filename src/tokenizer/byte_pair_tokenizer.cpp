@@ -5,11 +5,11 @@
 #include <memory>
 #include <numeric>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "tokenizer/characters.hpp"
 #include "tokenizer/merge.hpp"
-#include "tokenizer/piece_cache.hpp"
 
 namespace tokenweir::bpe {
 namespace {
@@ -31,7 +31,8 @@ bool is_well_formed(std::string_view text) {
 // One thread's cache and working space.
 class BytePairTokenizer::Counter {
  public:
-  explicit Counter(const Vocabulary& vocabulary) : vocabulary_{vocabulary}, long_pieces_{vocabulary} {}
+  Counter(const Vocabulary& vocabulary, const WholeTokens& whole_tokens)
+      : vocabulary_{vocabulary}, whole_tokens_{whole_tokens}, long_pieces_{vocabulary} {}
 
   // Counts a batch of pieces from the front of the text, and removes them from it.
   std::size_t count_some(Splitter split, std::string_view& text) {
@@ -54,38 +55,58 @@ class BytePairTokenizer::Counter {
 
  private:
   // Returns the tokens counted now, which may be those of pieces deferred earlier.
-  std::size_t count_or_defer(std::string_view piece, const PieceCache::Key& key) {
+  std::size_t count_or_defer(std::string_view piece, const PieceKey& key) {
     if (!is_well_formed(piece)) return long_pieces_.count(repaired(piece));
     if (piece.size() > longest_short_piece) return long_pieces_.count(piece);
     // Deep indentation is too long for the cache, and would take a merge for each byte.
-    const bool indents = piece.size() > PieceCache::longest_piece && piece.starts_with("  ");
+    const bool indents = piece.size() > PieceKey::longest_piece && piece.starts_with("  ");
     if (indents && vocabulary_.longest_match(piece).size == piece.size()) return 1;
+    whole_tokens_.prefetch(key);
     deferred_pieces_[deferred_] = piece;
     deferred_keys_[deferred_] = key;
     return ++deferred_ == most_short_pieces ? count_deferred() : 0;
   }
 
   std::size_t count_deferred() {
+    const std::size_t whole = take_whole_tokens();
     std::array<std::size_t, most_short_pieces> counts{};
     count_short_pieces(vocabulary_, {deferred_pieces_.data(), deferred_}, counts);
     for (std::size_t index = 0; index < deferred_; ++index)
       cache_.insert(deferred_keys_[index], counts[index]);
     deferred_ = 0;
-    return std::reduce(counts.begin(), counts.end());
+    return std::reduce(counts.begin(), counts.end(), whole);
+  }
+
+  // Removes the deferred pieces that need no merging, and returns how many they were.
+  std::size_t take_whole_tokens() {
+    std::size_t left = 0;
+    for (std::size_t index = 0; index < deferred_; ++index) {
+      if (whole_tokens_.contains(deferred_keys_[index])) {
+        cache_.insert(deferred_keys_[index], 1);
+      } else {
+        deferred_keys_[left] = deferred_keys_[index];
+        deferred_pieces_[left++] = deferred_pieces_[index];
+      }
+    }
+    return std::exchange(deferred_, left) - left;
   }
 
   PieceCache cache_;
   Vocabulary vocabulary_;
+  const WholeTokens& whole_tokens_;
   LongPieceCounter long_pieces_;
   PieceEnds ends_{};
-  std::array<PieceCache::Key, std::tuple_size_v<PieceEnds>> keys_;
+  std::array<PieceKey, std::tuple_size_v<PieceEnds>> keys_;
   std::array<std::string_view, most_short_pieces> deferred_pieces_;
-  std::array<PieceCache::Key, most_short_pieces> deferred_keys_;
+  std::array<PieceKey, most_short_pieces> deferred_keys_;
   std::size_t deferred_ = 0;
 };
 
-BytePairTokenizer::BytePairTokenizer(Splitter split, Vocabulary vocabulary)
-    : split_{split}, vocabulary_{vocabulary}, counter_index_{tokenizers_made++} {}
+BytePairTokenizer::BytePairTokenizer(Splitter split, Vocabulary vocabulary, const WholeTokens& whole_tokens)
+    : split_{split},
+      vocabulary_{vocabulary},
+      whole_tokens_{whole_tokens},
+      counter_index_{tokenizers_made++} {}
 
 Tokens BytePairTokenizer::count_up_to(std::string_view text, Tokens stop_above) const {
   Counter& counter = this_threads_counter();
@@ -103,7 +124,7 @@ BytePairTokenizer::Counter& BytePairTokenizer::this_threads_counter() const {
   thread_local std::vector<std::unique_ptr<Counter>> counters;
   if (counter_index_ >= counters.size()) counters.resize(counter_index_ + 1);
   std::unique_ptr<Counter>& counter = counters[counter_index_];
-  if (!counter) counter = std::make_unique<Counter>(vocabulary_);
+  if (!counter) counter = std::make_unique<Counter>(vocabulary_, whole_tokens_);
   return *counter;
 }
 

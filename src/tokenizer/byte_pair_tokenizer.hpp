@@ -1,6 +1,7 @@
 // A tokenizer made of a split pattern and a byte-pair vocabulary.
 #pragma once
 
+#include "tokenizer/piece_cache.hpp"
 #include "tokenizer/split.hpp"
 #include "tokenizer/tokenizer.hpp"
 #include "tokenizer/vocabulary.hpp"
@@ -10,7 +11,8 @@ namespace tokenweir::bpe {
 // Each thread that counts with it keeps about 1 MiB of caches until the thread ends.
 class BytePairTokenizer final : public Tokenizer {
  public:
-  BytePairTokenizer(Splitter split, Vocabulary vocabulary);
+  // `whole_tokens` must outlive it.
+  BytePairTokenizer(Splitter split, Vocabulary vocabulary, const WholeTokens& whole_tokens);
 
  private:
   class Counter;
@@ -20,6 +22,7 @@ class BytePairTokenizer final : public Tokenizer {
 
   Splitter split_;
   Vocabulary vocabulary_;
+  const WholeTokens& whole_tokens_;
   std::size_t counter_index_;
 };
 

@@ -14,4 +14,6 @@
 
 TOKENWEIR_EMBED("character_kinds");
 TOKENWEIR_EMBED("cl100k_base");
+TOKENWEIR_EMBED("cl100k_base_whole");
 TOKENWEIR_EMBED("o200k_base");
+TOKENWEIR_EMBED("o200k_base_whole");

@@ -7,6 +7,7 @@
 #include <bit>
 #include <span>
 
+#include "tokenizer/instructions.hpp"
 #include "tokenizer/merge.hpp"
 
 namespace tokenweir::bpe {
@@ -45,14 +46,14 @@ class Merging {
     best = std::min({best, left, right});
     if (best >= no_offer) return false;
 
-    const int place = best % places;
+    const auto place = static_cast<int>(static_cast<Rank>(best) % places);
     const int absorbed = next_start(place);
     starts_ ^= std::uint64_t{1} << absorbed;
     --count_;
     left_place_ = place - 1 - std::countl_zero(starts_ << (places - place));
     right_place_ = place;
     offers_[left_place_] = offers_[place] = offers_[absorbed] = no_offer;
-    const Rank token = tokens_[place] = merges.made_by(static_cast<Rank>(best / places));
+    const Rank token = tokens_[place] = merges.made_by(static_cast<Rank>(best) / places);
     left_ = merges.ask(tokens_[left_place_], token);
     right_ = merges.ask(token, tokens_[next_start(place)]);
     return true;
@@ -95,12 +96,14 @@ class Merging {
 // Takes at most `most_short_pieces`, each of them started.
 template <class Merges>
 void merge_in_turns(const Merges& merges, std::span<Merging> all) {
-  for (std::uint64_t unfinished = (std::uint64_t{1} << all.size()) - 1; unfinished != 0;) {
-    for (std::uint64_t turns = unfinished; turns != 0; turns &= turns - 1) {
-      const int index = std::countr_zero(turns);
-      if (!all[index].step(merges)) unfinished ^= std::uint64_t{1} << index;
+  with_instructions([&]<Instructions>() __attribute__((always_inline)) {
+    for (std::uint64_t unfinished = (std::uint64_t{1} << all.size()) - 1; unfinished != 0;) {
+      for (std::uint64_t turns = unfinished; turns != 0; turns &= turns - 1) {
+        const int index = std::countr_zero(turns);
+        if (!all[index].step(merges)) unfinished ^= std::uint64_t{1} << index;
+      }
     }
-  }
+  });
 }
 
 }  // namespace tokenweir::bpe

@@ -122,7 +122,7 @@ std::size_t o200k_piece_end(std::string_view text, std::size_t at) {
 // Where pieces start, leaving aside contractions and changes of case. `trailers` are the bytes that
 // punctuation keeps from a line end on.
 template <int most_digits>
-Places common_starts(const AsciiWindow& window, Places trailers) {
+[[gnu::always_inline]] inline Places common_starts(const AsciiWindow& window, Places trailers) {
   const Places first_trailers = window.newline & after(window.symbol);
   const Places trailing = (((trailers + first_trailers) ^ trailers) & trailers) | first_trailers;
   const Places newline = window.newline & ~trailing;
@@ -151,8 +151,7 @@ Places certain(const AsciiWindow& window, Places starts) {
   return solid == 0 ? 0 : starts & (~Places{0} >> std::countl_zero(solid));
 }
 
-Places gpt2_starts(std::string_view text) {
-  const AsciiWindow window{text};
+[[gnu::always_inline]] inline Places gpt2_starts(const AsciiWindow& window, std::string_view text) {
   const Places white_space = window.newline | window.blank;
   const Places runs =
       run_starts(window.upper | window.lower) | run_starts(window.digit) | run_starts(window.symbol);
@@ -167,8 +166,7 @@ Places gpt2_starts(std::string_view text) {
 }
 
 template <int most_digits>
-Places cl100k_starts(std::string_view text) {
-  const AsciiWindow window{text};
+[[gnu::always_inline]] inline Places cl100k_starts(const AsciiWindow& window, std::string_view text) {
   Places starts = common_starts<most_digits>(window, window.newline);
   for (Places left = window.apostrophe & starts; left != 0; left &= left - 1) {
     const int at = std::countr_zero(left);
@@ -178,8 +176,7 @@ Places cl100k_starts(std::string_view text) {
 }
 
 template <int most_digits, bool contractions>
-Places o200k_starts(std::string_view text) {
-  const AsciiWindow window{text};
+[[gnu::always_inline]] inline Places o200k_starts(const AsciiWindow& window, std::string_view text) {
   Places starts = common_starts<most_digits>(window, window.newline | window.slash) |
                   (window.upper & after(window.lower));
   if constexpr (!contractions) return certain(window, starts);
@@ -203,16 +200,19 @@ bool suits_window(std::string_view text) {
 
 template <auto piece_end, auto piece_starts>
 std::size_t split(std::string_view text, PieceEnds& ends) {
-  std::size_t count = 0;
-  for (std::size_t at = 0; at < text.size() && count + AsciiWindow::size <= ends.size();
-       at = ends[count - 1]) {
-    const std::string_view rest = text.substr(at);
-    Places later_starts = suits_window(rest) ? piece_starts(rest) & ~Places{1} : 0;
-    if (later_starts == 0) ends[count++] = piece_end(text, at);
-    for (; later_starts != 0; later_starts &= later_starts - 1)
-      ends[count++] = at + std::countr_zero(later_starts);
-  }
-  return count;
+  return with_instructions([&]<Instructions instructions>() __attribute__((always_inline)) {
+    std::size_t count = 0;
+    for (std::size_t at = 0; at < text.size() && count + AsciiWindow::size <= ends.size();
+         at = ends[count - 1]) {
+      const std::string_view rest = text.substr(at);
+      Places later_starts =
+          suits_window(rest) ? piece_starts(AsciiWindow::of<instructions>(rest), rest) & ~Places{1} : 0;
+      if (later_starts == 0) ends[count++] = piece_end(text, at);
+      for (; later_starts != 0; later_starts &= later_starts - 1)
+        ends[count++] = at + std::countr_zero(later_starts);
+    }
+    return count;
+  });
 }
 
 }  // namespace

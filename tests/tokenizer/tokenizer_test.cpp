@@ -8,6 +8,7 @@
 #include <gtest/gtest.h>
 
 #include "tokenizer/embedded.hpp"
+#include "tokenizer/instructions.hpp"
 #include "tokenizer/merge.hpp"
 #include "tokenizer/piece_cache.hpp"
 #include "tokenizer/split.hpp"
@@ -151,6 +152,18 @@ TEST(Split, Cl100kCutsOffContractionsAndKeepsFinalWhiteSpaceWhole) {
             (Strings{"getHTTPName", " it", "'ſ", "o", " ", "123", "45", ";\n", "//", " x", "\n  "}));
 }
 
+TEST_P(EachEncoding, ThePortablePathAgreesWithTheBest) {
+  std::mt19937 random{5};
+  for (int round = 0; round < 300; ++round) {
+    std::string text = random_text(random, round % 4 == 0 ? mixed_parts : ascii_parts, 200);
+    for (int odd = 0; odd < 8; ++odd) text[random() % text.size()] = static_cast<char>(random());
+    instructions_in_use = Instructions::portable;
+    const auto portable = std::pair{pieces(GetParam().split, text), count(text)};
+    instructions_in_use = best_instructions();
+    ASSERT_EQ(std::pair(pieces(GetParam().split, text), count(text)), portable) << text;
+  }
+}
+
 // Text shorter than a window is split a character at a time.
 TEST_P(EachEncoding, WindowsFindTheSamePiecesAsSingleCharacters) {
   std::mt19937 random{3};
@@ -178,7 +191,7 @@ TEST_P(EachEncoding, BothWaysOfMergingAgree) {
   }
 }
 
-PieceCache::Key key(std::string_view piece) { return {piece, piece.size()}; }
+PieceKey key(std::string_view piece) { return {piece, piece.size()}; }
 
 TEST(PieceCache, APieceMatchesOnlyItselfWhateverFollowsIt) {
   const auto cache = std::make_unique<PieceCache>();

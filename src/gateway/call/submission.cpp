@@ -36,6 +36,7 @@ std::optional<Refusal> Submission::decode() {
 
 std::optional<Refusal> Submission::try_to_read() {
   if (auto fault = decoder ? decode() : std::nullopt) return fault;
+  const json::Rereading parsed_once{body};
   auto parsed = format.read_request(body);
   if (auto* malformed = std::get_if<Refusal>(&parsed)) return std::move(*malformed);
   request = std::move(std::get<0>(parsed));
@@ -51,7 +52,10 @@ std::optional<Refusal> Submission::try_to_read() {
 
   // Counting goes some way past the limit, so that a client which is a little over learns by how much.
   const Tokens stop_above = input_limit(model->terms, key.rules, request->prompts()) * 2 + Tokens{100'000};
-  ask = request->measure(counting(), stop_above);
+  Counting remembering = counting();
+  remembering.memory = &snapshot->count_memory();
+  remembering.tenant = key.tenant->name;
+  ask = request->measure(remembering, stop_above);
   if (ask.input.best > stop_above) ask.prefixes.clear();
   if (model->price_per_call) ask.extras.tools = {.fees = *model->price_per_call, .fees_are_certain = true};
   return inspect();

@@ -21,6 +21,12 @@ struct Workspace {
   ondemand::parser parser;
   std::vector<Node> nodes;
   std::string copy;
+  const std::string* reread = nullptr;  // The text of a Rereading.
+  bool holds_reread = false;            // Whether `nodes` are from a strict reading of it, with no flaw.
+
+  bool has_read(std::string_view text) const {
+    return holds_reread && text.data() == reread->data() && text.size() == reread->size();
+  }
 
   std::size_t size() const {
     // For each byte of text, simdjson sets aside four of index and under two for strings.
@@ -30,6 +36,10 @@ struct Workspace {
 
 thread_local Workspace workspace;
 constexpr std::size_t most_retained = 4 << 20;
+
+void release_large_workspace() {
+  if (workspace.size() > most_retained) std::exchange(workspace, Workspace());
+}
 
 bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
 
@@ -211,6 +221,10 @@ std::optional<Wide> Value::whole_number() const {
 Document::Document(std::string& text) { read(text, true); }
 
 Document::Document(std::string_view text) {
+  if (workspace.has_read(text)) {
+    root_ = {text.data(), workspace.nodes.data()};
+    return;
+  }
   workspace.copy.reserve(text.size() + json_padding);
   read(workspace.copy.assign(text), false);
   if (flaw_ != Flaw::encoding) return;
@@ -219,10 +233,15 @@ Document::Document(std::string_view text) {
 }
 
 Document::~Document() {
-  if (workspace.size() > most_retained) std::exchange(workspace, Workspace());
+  if (workspace.reread == nullptr) release_large_workspace();
 }
 
 void Document::read(std::string& text, bool strictly) {
+  if (workspace.has_read(text)) {
+    root_ = {text.data(), workspace.nodes.data()};
+    return;
+  }
+  workspace.holds_reread = false;
   if (text.capacity() - text.size() < json_padding) text.reserve(text.size() + json_padding);
   ondemand::document document;
   if (const auto error = workspace.parser.iterate(text.data(), text.size(), text.capacity()).get(document)) {
@@ -231,7 +250,17 @@ void Document::read(std::string& text, bool strictly) {
   }
   workspace.nodes.clear();
   flaw_ = NodeWriter{text, strictly, workspace.nodes}.add_root(document);
-  if (flaw_ == Flaw::none) root_ = {text.data(), workspace.nodes.data()};
+  if (flaw_ != Flaw::none) return;
+  root_ = {text.data(), workspace.nodes.data()};
+  workspace.holds_reread = &text == workspace.reread;
+}
+
+Rereading::Rereading(const std::string& text) { workspace.reread = &text; }
+
+Rereading::~Rereading() {
+  workspace.reread = nullptr;
+  workspace.holds_reread = false;
+  release_large_workspace();
 }
 
 std::size_t retained_bytes() { return workspace.size(); }

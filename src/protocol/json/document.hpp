@@ -150,6 +150,16 @@ class Document {
   Value root_;
 };
 
+// While one lives, its thread's Documents of `text` share one reading, for as long as no other text is read.
+// The text's content must not change meanwhile. A thread has one at a time.
+class Rereading {
+ public:
+  explicit Rereading(const std::string& text);
+  Rereading(const Rereading&) = delete;
+  Rereading& operator=(const Rereading&) = delete;
+  ~Rereading();
+};
+
 // The bytes that this thread keeps between documents.
 std::size_t retained_bytes();
 

@@ -16,10 +16,10 @@ std::size_t PieceCounter::add(std::string_view text, std::span<const std::size_t
   return total;
 }
 
-std::size_t PieceCounter::add_uncached(std::string_view piece, const PieceCache::Key& key) {
+std::size_t PieceCounter::add_uncached(std::string_view piece, const PieceKey& key) {
   if (piece.size() > longest_exact_piece) return piece.size();
   LongerPiece* place = nullptr;
-  if (piece.size() > PieceCache::longest_piece && piece.size() <= longest_short_piece) {
+  if (piece.size() > PieceKey::longest_piece && piece.size() <= longest_short_piece) {
     place = &longer_pieces_[absl::Hash<std::string_view>{}(piece) % longer_pieces_.size()];
     if (place->text() == piece) return place->count;
   }

@@ -36,16 +36,16 @@ class PieceCounter {
   };
 
   struct Waiting {
-    PieceCache::Key key;
+    PieceKey key;
     LongerPiece* place = nullptr;
     LongerPiece piece{};
   };
 
-  std::size_t add_uncached(std::string_view piece, const PieceCache::Key& key);
+  std::size_t add_uncached(std::string_view piece, const PieceKey& key);
 
   PieceCache cache_;
   std::array<LongerPiece, 2048> longer_pieces_{};
-  std::array<PieceCache::Key, std::tuple_size_v<PieceEnds>> keys_;
+  std::array<PieceKey, std::tuple_size_v<PieceEnds>> keys_;
   std::array<Merging, most_short_pieces> mergings_{};
   std::array<Waiting, most_short_pieces> waiting_pieces_;
   std::size_t waiting_ = 0;

@@ -1,8 +1,9 @@
-// Run by the build: turns one file of data/tokenizers into the table that is embedded in the binary.
+// Run by the build: turns one file of data/tokenizers into a table that is embedded in the binary.
 #include <algorithm>
 #include <cstdio>
 #include <fstream>
 #include <map>
+#include <memory>
 #include <stdexcept>
 
 #include <absl/strings/escaping.h>
@@ -14,7 +15,7 @@ namespace tokenweir::bpe {
 namespace {
 
 // Each line is a token in base64, then its rank.
-std::vector<std::byte> vocabulary_table(std::istream& input) {
+std::vector<std::string> read_tokens(std::istream& input) {
   std::vector<std::string> tokens;
   std::string base64;
   for (std::size_t rank = 0; input >> base64 >> rank;) {
@@ -22,7 +23,15 @@ std::vector<std::byte> vocabulary_table(std::istream& input) {
       throw std::invalid_argument{"bad line for rank " + std::to_string(rank)};
     }
   }
-  return build_vocabulary(tokens);
+  return tokens;
+}
+
+// The commonest tokens go in last, and so are the ones that stay.
+std::vector<std::byte> whole_token_table(const std::vector<std::string>& tokens) {
+  const auto table = std::make_unique<WholeTokens>();
+  for (std::size_t rank = tokens.size(); rank-- > 0;) table->insert({tokens[rank], tokens[rank].size()}, 1);
+  const auto bytes = std::as_bytes(std::span{table.get(), 1});
+  return {bytes.begin(), bytes.end()};
 }
 
 // Each line is a code point in hexadecimal, then the kind that runs from it to the next line's.
@@ -44,7 +53,9 @@ std::vector<std::byte> character_table(std::istream& input) {
 
 void generate(const std::string& source, const std::string& target) {
   std::ifstream input{source};
-  const auto table = source.ends_with(".tiktoken") ? vocabulary_table(input) : character_table(input);
+  const auto table = !source.ends_with(".tiktoken")     ? character_table(input)
+                     : target.ends_with("_whole.table") ? whole_token_table(read_tokens(input))
+                                                        : build_vocabulary(read_tokens(input));
   if (!input.eof()) throw std::runtime_error{"can't be read to its end"};
   std::ofstream output{target, std::ios::binary};
   output.write(reinterpret_cast<const char*>(table.data()), static_cast<std::streamsize>(table.size()));

@@ -1,0 +1,41 @@
+// A map that forgets what has not been used since the last but one time that it filled up. A plain value.
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+namespace tokenweir {
+
+// What it returns is good until the next `touch`.
+template <class Map>
+class RecentMap {
+ public:
+  using Mapped = typename Map::mapped_type;
+
+  // It holds between `remembered` and twice as many entries.
+  explicit RecentMap(std::size_t remembered) : remembered_{remembered} {}
+
+  // Null if there is none. This does not count as use.
+  template <class Key>
+  const Mapped* find(const Key& key) const {
+    if (const auto found = newer_.find(key); found != newer_.end()) return &found->second;
+    const auto found = older_.find(key);
+    return found == older_.end() ? nullptr : &found->second;
+  }
+
+  // Makes the entry if there is none.
+  template <class Key>
+  Mapped& touch(const Key& key) {
+    if (const auto found = newer_.find(key); found != newer_.end()) return found->second;
+    auto kept = older_.extract(key);
+    if (newer_.size() >= remembered_) older_ = std::exchange(newer_, {});
+    return kept ? newer_.insert(std::move(kept)).position->second : newer_[key];
+  }
+
+ private:
+  std::size_t remembered_;
+  Map newer_;
+  Map older_;
+};
+
+}  // namespace tokenweir
