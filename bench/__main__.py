@@ -7,12 +7,16 @@ from pathlib import Path
 
 from bench import (
     cache,
+    conversation,
     counting,
     flood,
+    memory,
+    neighbour,
     proxy,
     replicas,
     semantic,
     simulation,
+    spread,
     storage,
     tenants,
     transcripts,
@@ -24,6 +28,11 @@ from bench.report import Row, print_rows
 def main() -> int:
     benchmarks: dict[str, Callable[[], list[Row]]] = {
         "proxy": proxy.run,
+        "conversation": conversation.run,
+        "memory": memory.run,
+        "neighbour": neighbour.run,
+        "spread": spread.run,
+        "proxy-variants": proxy.run_variants,
         "cache": cache.run,
         "semantic": lambda: semantic.run(arguments.questions),
         "counting": counting.run,

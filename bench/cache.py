@@ -1,63 +1,45 @@
 """CPU time for a hit of the exact cache and for an SDK's request, beside a plain proxied request."""
 
-import re
-import statistics
-import subprocess
-import tempfile
 import time
-from pathlib import Path
 
-from bench.proxy import KEY, ROUNDS, SECONDS, Load, config_for, wrk_script
+from bench.load import CHAT, SMALL, config_for, wrk, wrk_script
 from bench.report import Row
-from bench.servers import Server, fake_engine, gateway
+from bench.servers import Server, fake_engine, gateway, scratch
+from bench.turns import SETTLE_SECONDS, Costs, ratio_row
 
 CACHED_KEY = "tw-benchmark-cached-0123456789abcdef"
-FIELDS = {"max_tokens": 16, "temperature": 0, "fake": {"tokens_per_second": 0}}
-PROXIED = wrk_script(Load("small request", 0, 0, FIELDS, "", ""))
-HIT = PROXIED.replace(KEY, CACHED_KEY)
+FIELDS = SMALL | {"temperature": 0}
+PROXIED = wrk_script(FIELDS)
+HIT = wrk_script(FIELDS, CACHED_KEY)
 FROM_SDK = PROXIED + 'wrk.headers["x-stainless-retry-count"] = "0"'
+ROUNDS = 5
+SECONDS = 2
 
 
-def microseconds_each(ours: Server, engine: Server, script: str, folder: Path) -> float:
-    (folder / "load.lua").write_text(script)
+def add_round(costs: Costs, ours: Server, engine: Server, script: str) -> None:
     cpu_before, calls_before = ours.cpu_seconds(), engine.get("/fake/record")["received"]
-    url = f"http://127.0.0.1:{ours.port}/v1/chat/completions"
-    command = ["wrk", "-t1", "-c32", f"-d{SECONDS}s", "--timeout", "30s", "-s", str(folder / "load.lua"), url]
-    report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    counted = re.search(r"(\d+) requests in", report)
-    if not counted or "Non-2xx" in report or "Socket errors" in report:
-        raise RuntimeError(f"requests failed during the benchmark:\n{report}")
-    time.sleep(0.5)  # Records that are written later are part of the cost.
-    requests, calls = int(counted[1]), engine.get("/fake/record")["received"] - calls_before
+    requests = wrk(ours.url(CHAT), script, 32, SECONDS)
+    time.sleep(SETTLE_SECONDS)
+    calls = engine.get("/fake/record")["received"] - calls_before
     if calls > 1 if script == HIT else calls < requests:
         raise RuntimeError(f"{requests} requests made {calls} upstream calls")
-    return (ours.cpu_seconds() - cpu_before) / requests * 1e6
-
-
-def beside(name: str, costs: list[float], proxied: list[float], must_be_cheaper: bool) -> Row:
-    ratios = sorted(own / other for own, other in zip(costs, proxied, strict=True))
-    ratio = statistics.median(ratios)
-    measured = (
-        f"{ratio:.2f}x a proxied request ({ratios[0]:.2f}-{ratios[-1]:.2f}; "
-        f"{statistics.median(costs):.1f} us against {statistics.median(proxied):.1f})"
-    )
-    return Row(name, measured, "< 1x", ratio < 1) if must_be_cheaper else Row(name, measured, "", None)
+    costs.seconds.append(ours.cpu_seconds() - cpu_before)
+    costs.units.append(requests)
 
 
 def run() -> list[Row]:
-    with tempfile.TemporaryDirectory(prefix="tokenweir-bench-") as name, fake_engine(Path(name)) as engine:
-        folder = Path(name)
+    costs = {script: Costs() for script in (PROXIED, HIT, FROM_SDK)}
+    with scratch() as folder, fake_engine(folder) as engine:
         config = config_for(engine, 1)
-        config["access_log"] = "off"
         cached = {"name": "cached", "secret": CACHED_KEY, "cache": {"exact": {"ttl": "1h"}}}
         config["tenants"]["acme"]["keys"].append(cached)
         with gateway(folder, config) as ours:
-            rounds = [
-                [microseconds_each(ours, engine, script, folder) for script in (PROXIED, HIT, FROM_SDK)]
-                for _ in range(ROUNDS)
-            ]
-    proxied, hits, from_sdk = map(list, zip(*rounds, strict=True))
+            for _ in range(ROUNDS):
+                for script, cost in costs.items():
+                    add_round(cost, ours, engine, script)
     return [
-        beside("exact hit", hits, proxied, True),
-        beside("an SDK's request, kept for its retry", from_sdk, proxied, False),
+        ratio_row("exact hit", costs[HIT], costs[PROXIED], "a proxied request", 1),
+        ratio_row(
+            "an SDK's request, kept for its retry", costs[FROM_SDK], costs[PROXIED], "a proxied request"
+        ),
     ]

@@ -2,17 +2,16 @@
 
 import asyncio
 import json
-import math
 import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.report import Row
+from bench.report import Row, percentile
 from bench.servers import Server, fake_engine, gateway
 
 SLOTS = 8
-QUIET_REQUESTS = 200
+QUIET_REQUESTS = 100
 QUIET_INTERVAL = 0.15
 # Always this many flooding requests are open, which the engine clears in about five seconds.
 FLOOD_CONNECTIONS = 80
@@ -28,7 +27,7 @@ class Outcome:
 
     @property
     def p99_ms(self) -> float:
-        return sorted(self.first_tokens)[math.ceil(len(self.first_tokens) * 0.99) - 1] * 1000
+        return percentile(self.first_tokens, 99) * 1000
 
 
 def key_of(tenant: str) -> str:

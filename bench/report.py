@@ -1,5 +1,6 @@
 """The table that every benchmark reports in."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -12,6 +13,11 @@ class Row:
     measured: str
     target: str
     met: bool | None  # None for a figure that has no target.
+
+
+def percentile(values: Iterable[float], percent: int) -> float:
+    ordered = sorted(values)
+    return ordered[math.ceil(len(ordered) * percent / 100) - 1]
 
 
 def print_rows(rows: Iterable[Row]) -> None:

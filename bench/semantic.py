@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.report import Row, print_rows
+from bench.servers import built
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 PACKAGES = ["huggingface_hub==2.8.0", "numpy==2.4.6", "onnxruntime==1.32.0", "tokenizers==0.23.3"]
@@ -83,9 +84,7 @@ def curve(
 def run(file: Path | None, program: Path | None = None) -> list[Row]:
     if file is None:
         return [Row("semantic cache", "not run: it needs --questions FILE", "", None)]
-    if program is None:
-        program = BUILD / "release/ask_questions"
-        subprocess.run(["cmake", "--build", program.parent, "--target", program.name], check=True)
+    program = program or built("ask_questions")
     pairs = read_pairs(file)
     stream = as_one_stream(pairs)
     vectors = vectors_of(sorted(each.text for each in stream))

@@ -1,4 +1,4 @@
-"""Starts the servers that the live benchmarks measure, on loopback, and reads their CPU time."""
+"""Starts the servers that the live benchmarks measure, on loopback, and reads their CPU time and memory."""
 
 import json
 import os
@@ -6,15 +6,49 @@ import re
 import shutil
 import socket
 import subprocess
+import tempfile
 import time
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-BINARY = Path(__file__).resolve().parent.parent / "build" / "release" / "tokenweir"
+BUILD = Path(__file__).resolve().parent.parent / "build" / "release"
+BINARY = Path(os.environ.get("TOKENWEIR_BINARY", BUILD / "tokenweir")).resolve()
+ADMIN_TOKEN = "bench-admin-token"
+ADMIN = {"listen": "127.0.0.1:0", "token": ADMIN_TOKEN}
+
+
+def built(target: str) -> Path:
+    """One of the benchmarks' own programs, brought up to date."""
+    subprocess.run(["cmake", "--build", BUILD, "--target", target, "--", "--quiet"], check=True)
+    return BUILD / target
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="tokenweir-bench-") as name:
+        yield Path(name)
+
+
+def family(pid: int) -> list[int]:
+    """A process and all its living descendants."""
+    members = [pid]
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # The thread has just ended.
+            for child in listing.read_text().split():
+                members += family(int(child))
+    return members
+
+
+def cpu_seconds_of(pid: int) -> float:
+    """User and system time of all its threads, and of the children that it has waited for."""
+    # What clock_getcpuclockid(3) returns. The same time in /proc is rounded to 10 ms.
+    own = time.clock_gettime(~pid << 3 | 2)
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return own + (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass(frozen=True)
@@ -22,16 +56,22 @@ class Server:
     pid: int
     port: int
 
+    def url(self, path: str) -> str:
+        return f"http://127.0.0.1:{self.port}{path}"
+
     def cpu_seconds(self) -> float:
-        """User and system time of the process, all its threads and its running children."""
-        children = Path(f"/proc/{self.pid}/task/{self.pid}/children").read_text().split()
-        stats = [
-            Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in [self.pid, *children]
-        ]
-        return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+        """With its descendants."""
+        seconds = cpu_seconds_of(self.pid)
+        for descendant in family(self.pid)[1:]:
+            with suppress(OSError):  # It has just ended, and its parent's figure will have it.
+                seconds += cpu_seconds_of(descendant)
+        return seconds
+
+    def resident_kib(self) -> int:
+        return int(re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0])
 
     def get(self, path: str) -> Any:
-        with urllib.request.urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=30) as answer:
+        with urllib.request.urlopen(self.url(path), timeout=30) as answer:
             return json.load(answer)
 
 
@@ -47,49 +87,74 @@ def running(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
 @contextmanager
 def tokenweir(arguments: list[str], log: Path) -> Iterator[Server]:
     with running([str(BINARY), *arguments], log) as process:
-        deadline = time.monotonic() + 30
+        deadline = time.monotonic() + 120
         while not (found := re.search(r"listening on http://127\.0\.0\.1:(\d+)\s", log.read_text())):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"tokenweir {arguments[0]} did not start:\n{log.read_text()}")
-            time.sleep(0.02)
+            time.sleep(0.002)
         yield Server(process.pid, int(found[1]))
 
 
 @contextmanager
-def fake_engine(folder: Path, *flags: str) -> Iterator[Server]:
-    with tokenweir(["fake-engine", "--listen", "127.0.0.1:0", *flags], folder / "engine.log") as server:
+def fake_engine(folder: Path, *flags: str, port: int = 0) -> Iterator[Server]:
+    folder.mkdir(exist_ok=True)
+    with tokenweir(["fake-engine", "--listen", f"127.0.0.1:{port}", *flags], folder / "engine.log") as server:
         yield server
 
 
 @contextmanager
 def gateway(folder: Path, config: dict[str, Any]) -> Iterator[Server]:
+    folder.mkdir(exist_ok=True)
     path = folder / "tokenweir.yaml"
     path.write_text(json.dumps({"listen": "127.0.0.1:0", "access_log": "access.log", **config}))
     with tokenweir(["serve", "--config", str(path)], folder / "gateway.log") as server:
         yield server
 
 
+def admin(folder: Path, method: str, path: str, body: object = None) -> Any:
+    """Calls the admin API of the gateway that runs in `folder`."""
+    deadline = time.monotonic() + 30
+    while not (found := re.search(r"admin on (http://\S+)\s", (folder / "gateway.log").read_text())):
+        if time.monotonic() > deadline:
+            raise RuntimeError("the admin port did not open")
+        time.sleep(0.02)
+    data = None if body is None else json.dumps(body).encode()
+    request = urllib.request.Request(
+        f"{found[1]}/admin/v1{path}", data, {"Authorization": f"Bearer {ADMIN_TOKEN}"}, method=method
+    )
+    with urllib.request.urlopen(request, timeout=60) as answer:
+        return json.load(answer)
+
+
 @contextmanager
-def nginx(folder: Path, upstream: Server, workers: int) -> Iterator[Server]:
-    """A plain proxy at its cheapest: no log, no policy, and connections kept alive on both sides."""
+def nginx(folder: Path, upstream: Server, workers: int, large: Server | None = None) -> Iterator[Server]:
+    """A plain proxy at its cheapest: no log, no policy, no files, and connections kept alive on both sides.
+
+    Under /streamed/ it passes an answer on as it comes, and under /large/ a request, to `large`.
+    """
+    folder.mkdir(exist_ok=True)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     temporary = " ".join(
         f"{use}_temp_path {use};" for use in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     )
+    kept_alive = "keepalive 256; keepalive_requests 1000000000;"
     (folder / "nginx.conf").write_text(f"""
         daemon off; pid nginx.pid; worker_processes {workers};
         events {{ worker_connections 1024; }}
         http {{
           access_log off; keepalive_requests 1000000000; {temporary}
-          upstream engine {{
-            server 127.0.0.1:{upstream.port}; keepalive 256; keepalive_requests 1000000000;
-          }}
+          client_max_body_size 0; client_body_buffer_size 1m;
+          upstream engine {{ server 127.0.0.1:{upstream.port}; {kept_alive} }}
+          upstream large {{ server 127.0.0.1:{(large or upstream).port}; {kept_alive} }}
           server {{
             listen 127.0.0.1:{port} reuseport;
             proxy_http_version 1.1; proxy_set_header Connection "";
             location / {{ proxy_pass http://engine; }}
             location /streamed/ {{ proxy_pass http://engine/; proxy_buffering off; }}
+            location /large/ {{
+              proxy_pass http://large/; proxy_request_buffering off; client_body_buffer_size 128k;
+            }}
           }}
         }}""")
     program = shutil.which("nginx") or "/usr/sbin/nginx"

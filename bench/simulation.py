@@ -18,8 +18,8 @@ from statistics import fmean
 from typing import Any
 
 from bench.report import Row
+from bench.servers import BINARY
 
-BINARY = Path(__file__).resolve().parent.parent / "build/release/tokenweir"
 AZURE = "AzureLLMInferenceTrace_conv.csv"
 MOONCAKE = "mooncake_conversation_trace.jsonl"
 ARENA = "vtc_arena_27clients.csv"

@@ -1,19 +1,16 @@
 """Writing records, reading reports and finding a shelved value on a single node, in CPU time."""
 
 import subprocess
-import tempfile
-from pathlib import Path
 
 from bench.report import Row, print_rows
+from bench.servers import built, scratch
 
-BUILD = Path(__file__).resolve().parent.parent / "build" / "release"
 RECORDS = 2_000_000
 
 
 def run() -> list[Row]:
-    subprocess.run(["cmake", "--build", BUILD, "--target", "store_costs", "--", "--quiet"], check=True)
-    with tempfile.TemporaryDirectory() as folder:
-        output = subprocess.check_output([BUILD / "store_costs", folder, str(RECORDS)], text=True)
+    with scratch() as folder:
+        output = subprocess.check_output([built("store_costs"), folder, str(RECORDS)], text=True)
     spent = {name: float(figure) for name, figure in (line.split("\t") for line in output.splitlines())}
     one, many, shelf, scan = map(spent.pop, ("one tenant", "many tenants", "shelf", "every record"))
     return [

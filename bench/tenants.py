@@ -1,22 +1,17 @@
 """How long 100,000 tenants take to load, from the file and from the journal, and what a change costs."""
 
-import json
-import re
 import statistics
-import tempfile
 import time
-import urllib.request
 from pathlib import Path
 from typing import Any
 
-from bench import servers
 from bench.report import Row
+from bench.servers import ADMIN, admin, gateway, scratch
 
-TOKEN = "bench-admin-token"
 BATCH = 1000
 MOST_SECONDS = 10
 CONFIG = {
-    "admin": {"listen": "127.0.0.1:0", "token": TOKEN},
+    "admin": ADMIN,
     "upstreams": {"up": {"url": "http://127.0.0.1:1/v1"}},
     "models": {"m": {"upstream": "up", "price": {"input": 2, "output": 8}}},
     "tiers": {"paid": {"limits": {"requests": "600/min", "tokens": "1M/hour", "spend": "$1000/month"}}},
@@ -35,20 +30,6 @@ def tenants(first: int, count: int) -> dict[str, Any]:
     }
 
 
-def admin(folder: Path, method: str, path: str, body: object = None) -> Any:
-    deadline = time.monotonic() + 30
-    while not (found := re.search(r"admin on (http://\S+)\s", (folder / "gateway.log").read_text())):
-        if time.monotonic() > deadline:
-            raise RuntimeError("the admin port did not open")
-        time.sleep(0.02)
-    data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(
-        f"{found[1]}/admin/v1{path}", data, {"Authorization": f"Bearer {TOKEN}"}, method=method
-    )
-    with urllib.request.urlopen(request, timeout=60) as answer:
-        return json.load(answer)
-
-
 def change_seconds(folder: Path) -> float:
     times = []
     for weight in range(1, 102):
@@ -60,10 +41,9 @@ def change_seconds(folder: Path) -> float:
 
 def start(name: str, folder: Path, config: dict[str, Any], count: int) -> Row:
     began = time.perf_counter()
-    with servers.gateway(folder, config) as gateway:
+    with gateway(folder, config) as ours:
         seconds = time.perf_counter() - began
-        status = Path(f"/proc/{gateway.pid}/status").read_text()
-        mebibytes = int(re.findall(r"VmRSS:\s*(\d+)", status)[0]) // 1024
+        mebibytes = ours.resident_kib() // 1024
         if admin(folder, "GET", "/tenants?tier=paid&limit=1")["total"] != count:
             raise RuntimeError("some tenants did not load")
     return Row(
@@ -75,11 +55,10 @@ def start(name: str, folder: Path, config: dict[str, Any], count: int) -> Row:
 
 
 def run(count: int = 100_000) -> list[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        rows = [start("file", Path(name), CONFIG | {"tenants": tenants(0, count)}, count)]
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        with servers.gateway(folder, CONFIG):
+    with scratch() as folder:
+        rows = [start("file", folder, CONFIG | {"tenants": tenants(0, count)}, count)]
+    with scratch() as folder:
+        with gateway(folder, CONFIG):
             admin(folder, "PUT", "/tenants", {"tenants": tenants(0, 1)})
             alone = change_seconds(folder)
             began = time.perf_counter()

@@ -15,7 +15,8 @@ from pathlib import Path
 from statistics import fmean
 
 from bench.report import Row
-from bench.simulation import AZURE, BINARY, MOONCAKE, Json
+from bench.servers import BINARY, built
+from bench.simulation import AZURE, MOONCAKE, Json
 
 ROOT = Path(__file__).resolve().parent.parent
 QUESTIONS = "banking77_pairs.csv"
@@ -228,8 +229,7 @@ def honest_text(folder: Path, questions: Path) -> Row:
 
 
 def cost() -> Iterator[Row]:
-    subprocess.run(["cmake", "--build", BINARY.parent, "--target", "watch_cost", "--", "--quiet"], check=True)
-    done = subprocess.run([BINARY.parent / "watch_cost"], check=True, capture_output=True, text=True)
+    done = subprocess.run([built("watch_cost")], check=True, capture_output=True, text=True)
     for size, watching, reading in (map(float, line.split()) for line in done.stdout.splitlines()):
         is_small = size < 1000
         yield Row(
