@@ -1,0 +1,1 @@
+"""A long run of mixed traffic on loopback, after which nothing may have leaked: `./run soak`."""
