@@ -33,7 +33,7 @@ services:
     command: [fake-engine, --listen, "0.0.0.0:8000"]
     networks: [back]
   valkey:
-    image: valkey/valkey:8.1.3
+    image: valkey/valkey:9.1.0
     restart: unless-stopped
     command: [valkey-server, --appendonly, "yes", --appendfsync, always, --maxmemory-policy, noeviction,
               --requirepass, "${VALKEY_PASSWORD:?}"]

@@ -1,23 +1,18 @@
 """What the dashboard is served from, and the routes that exist for its sake."""
 
 import re
-from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from tests.e2e.harness import ADMIN_TOKEN, Call, Engine, Gateway, Reply, Rig, http_request, micro_usd, run
-from tests.e2e.harness.stores import Stores
 
 PAGE = Path(__file__).parents[2] / "dashboard"
 
 
 @pytest.fixture(params=["one node", "shared store"])
-def store(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[dict[str, str] | None]:
-    """Name it before `rig`, so that the server outlasts the gateway."""
-    with closing(Stores(tmp_path)) as stores:
-        yield {"url": stores.server().url, "timeout": "10s"} if request.param == "shared store" else None
+def store(request: pytest.FixtureRequest, rig: Rig) -> dict[str, str] | None:
+    return {"url": rig.stores.server().url, "timeout": "10s"} if request.param == "shared store" else None
 
 
 def without_token(gateway: Gateway, path: str) -> Reply:

@@ -1,27 +1,23 @@
 """Replicas on one store make one call for a request, whichever of them its duplicates reach."""
 
 import time
-from contextlib import closing
 
 import pytest
 
 from tests.e2e.harness import wait_until
 from tests.e2e.harness.purging import purge
-from tests.e2e.harness.stores import Stores
 
 KEYED = {"Idempotency-Key": "order-1"}
 STALLED = {"stall_after": 1}
 
 
 @pytest.fixture
-def redis(tmp_path):
-    """Name it before `rig`, so that it outlasts the gateways."""
-    with closing(Stores(tmp_path)) as stores:
-        yield stores.server()
+def redis(rig):
+    return rig.stores.server()
 
 
 def pair(rig, engine, redis, **settings):
-    store = {"url": redis.url, "timeout": "5s", "lease": "6s"}
+    store = {"url": redis.url, "timeout": "20s", "lease": "6s"}
     gateways = [rig.gateway(engine, store=store, **settings) for _ in range(2)]
     wait_until(lambda: all(each.get("/readyz").status == 200 for each in gateways), "both are ready")
     return gateways

@@ -1,20 +1,12 @@
 """`tokenweir store import` moves a single node into a store, once."""
 
 import json
-from contextlib import closing
 
 import pytest
 
 from tests.e2e.harness import micro_usd, policy, run, wait_until
 from tests.e2e.harness.purging import purge
 from tests.e2e.harness.stored import check, data_dir, fill, stored_policy, upstream
-from tests.e2e.harness.stores import Stores
-
-
-@pytest.fixture
-def stores(tmp_path):
-    with closing(Stores(tmp_path)) as stores:
-        yield stores
 
 
 def shared(url):
@@ -26,12 +18,12 @@ def import_node(node, file, status=0):
 
 
 @pytest.mark.parametrize("topology", ["standalone", "cluster"])
-def test_everything_is_moved_and_a_second_run_changes_nothing(stores, rig, topology):
+def test_everything_is_moved_and_a_second_run_changes_nothing(rig, topology):
     mock = rig.mock(upstream)
     node = rig.serve(stored_policy(mock.url))
     facts = fill(node)
     node.process.stop()
-    url = stores.cluster()[0] if topology == "cluster" else stores.server().url
+    url = rig.stores.cluster()[0] if topology == "cluster" else rig.stores.server().url
     config = stored_policy(mock.url, **shared(url))
     for _ in range(2):
         import_node(node, rig.config_file(config))
@@ -46,14 +38,14 @@ def test_everything_is_moved_and_a_second_run_changes_nothing(stores, rig, topol
     assert (replica.usage(), replica.counter("spend")) == before
 
 
-def test_what_a_crash_left_is_charged_and_the_folder_can_become_a_replicas(stores, rig, engine):
+def test_what_a_crash_left_is_charged_and_the_folder_can_become_a_replicas(rig, engine):
     capped = {"limits": {"spend": "$1/total"}}
     node = rig.gateway(engine, acme=capped)
     node.chat().ok()
     node.records(1)
     node.stall(max_tokens=10_000)
     node.process.kill()
-    config = policy(engine.url, acme=capped, **shared(stores.server().url))
+    config = policy(engine.url, acme=capped, **shared(rig.stores.server().url))
     import_node(node, rig.config_file(config))
 
     other = rig.serve(config)
@@ -72,9 +64,9 @@ def test_what_a_crash_left_is_charged_and_the_folder_can_become_a_replicas(store
     )
 
 
-def test_it_says_why_it_cannot_import(stores, rig, engine):
+def test_it_says_why_it_cannot_import(rig, engine):
     node = rig.gateway(engine)
-    store = stores.server()
+    store = rig.stores.server()
     file = rig.config_file(policy(engine.url, **shared(store.url)))
     assert "names no store" in import_node(node, node.file, status=1).stderr
     assert "locked by another tokenweir" in import_node(node, file, status=1).stderr

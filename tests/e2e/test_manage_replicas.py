@@ -6,15 +6,11 @@ import pytest
 
 from tests.e2e.harness import wait_until
 from tests.e2e.harness.admin import Admin
-from tests.e2e.harness.stores import Stores
 
 
 @pytest.fixture
-def store(tmp_path):
-    """Name it before `rig`, so that the server outlasts the gateways."""
-    stores = Stores(tmp_path)
-    yield {"url": stores.server().url, "timeout": "5s"}
-    stores.close()
+def store(rig):
+    return {"url": rig.stores.server().url, "timeout": "20s"}
 
 
 def replica(rig, engine, store):

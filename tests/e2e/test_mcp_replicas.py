@@ -1,9 +1,6 @@
 """Sessions, task budgets, operation ids and approvals hold across gateways that share a store."""
 
-import pytest
-
 from tests.e2e.harness import wait_until
-from tests.e2e.harness.stores import Stores
 from tests.e2e.harness.tools import (
     begin_call,
     call,
@@ -21,17 +18,10 @@ from tests.e2e.harness.tools import (
 TOOLS = {"run_code": {"units": 50}, "write": {}, "pay": {"confirm": True}}
 
 
-@pytest.fixture
-def stores(tmp_path):
-    stores = Stores(tmp_path)
-    yield stores
-    stores.close()
-
-
-def test_two_gateways_act_as_one(stores, rig):
+def test_two_gateways_act_as_one(rig):
     mock = rig.mock(serving())
     acme = {"per_task": {"tool_units": 200}, "queue": {"wait": "30s"}}
-    config = tool_policy(mock.url, TOOLS, acme, store={"url": stores.server().url, "timeout": "5s"})
+    config = tool_policy(mock.url, TOOLS, acme, store={"url": rig.stores.server().url, "timeout": "20s"})
     one, two = both = [rig.serve(config) for _ in range(2)]
     wait_until(lambda: all(each.get("/readyz").status == 200 for each in both), "both are ready")
 

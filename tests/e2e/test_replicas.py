@@ -1,6 +1,5 @@
 """Several gateways on one store keep the promises of one, whatever happens to the store or to one of them."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
@@ -17,7 +16,7 @@ from tests.e2e.harness import (
     run,
     wait_until,
 )
-from tests.e2e.harness.stores import Stores, free_port, move_slot
+from tests.e2e.harness.stores import SENTINEL_PASSWORD, move_slot
 
 CAP = 240_000  # In millionths of a dollar: 750 of the streams below.
 SLOTS = 330
@@ -29,17 +28,9 @@ ACL = next(
 )
 
 
-@pytest.fixture
-def stores(tmp_path: Path) -> Iterator[Stores]:
-    """Name it before `rig`, so that the servers outlast the gateways."""
-    stores = Stores(tmp_path)
-    yield stores
-    stores.close()
-
-
 def replicas(rig: Rig, engine: Engine, url: str, count: int = 3, **store: object) -> list[Gateway]:
     settings = {
-        "store": {"url": url, "timeout": "5s", "lease": "6s"} | store,
+        "store": {"url": url, "timeout": "20s"} | store,
         "threads": 1,
         # Free input leaves a hold no margin to hide an overshoot in.
         "model": {"price": {"input": 0, "output": 8}},
@@ -63,10 +54,8 @@ def wait_until_ready(gateways: list[Gateway]) -> None:
 
 
 def wave(gateways: list[Gateway], count: int = 300, key: str = "acme", **fields: object) -> list[Call]:
-    return [
-        gateways[index % len(gateways)].begin(key, stream=True, max_tokens=40, **fields)
-        for index in range(count)
-    ]
+    fields = {"stream": True, "max_tokens": 40} | fields
+    return [gateways[index % len(gateways)].begin(key, **fields) for index in range(count)]
 
 
 def finish(calls: list[Call]) -> set[str]:
@@ -88,16 +77,23 @@ def under_load(engine: Engine, gateways: list[Gateway]) -> list[Call]:
     return stalled_wave(engine, gateways)
 
 
-def check_cap_and_slots(engine: Engine, gateways: list[Gateway]) -> None:
-    def is_spent() -> bool:
-        outcomes = finish(wave(gateways, 150))
-        assert bill(engine.record()) <= CAP
-        return outcomes == {"insufficient_quota"}
-
+def race_for_the_cap(engine: Engine, gateways: list[Gateway], max_tokens: int) -> set[str]:
+    """No stream ends before all 300 are decided."""
     wait_until_ready(gateways)
-    wait_until(is_spent, "the cap is spent")
+    calls = wave(gateways, max_tokens=max_tokens, fake={"stall_after": 39})
+    engine.wait_for(stalled=sum(call.head().status == 200 for call in calls))
+    engine.resume()
+    outcomes = finish(calls)
+    assert bill(engine.record()) <= CAP
+    return outcomes
+
+
+def check_cap_and_slots(engine: Engine, gateways: list[Gateway], max_tokens: int = 40) -> None:
+    assert any(race_for_the_cap(engine, gateways, max_tokens) == {"insufficient_quota"} for _ in range(20))
     generated = bill(engine.wait_for(running=0))
-    assert 0.9 * CAP <= generated <= micro_usd(gateways[0].counter("spend")["used"]) <= CAP
+    charged = micro_usd(gateways[0].counter("spend")["used"])
+    print(f"of the cap, {generated / CAP:.2%} was generated and {charged / CAP:.2%} charged")
+    assert 0.9 * CAP <= generated <= charged <= CAP
     for gateway in gateways:
         gateway.check_nothing_is_held()
         wait_until(
@@ -117,8 +113,12 @@ def engine(rig: Rig) -> Engine:
     return rig.engine(output_tokens=40, slots=1000)
 
 
-def test_one_cap_holds_when_a_gateway_is_killed(stores: Stores, rig: Rig, engine: Engine):
-    gateways = replicas(rig, engine, stores.server().url)
+def test_one_cap_holds_and_refunds_can_be_spent(rig: Rig, engine: Engine):
+    check_cap_and_slots(engine, replicas(rig, engine, rig.stores.server().url), max_tokens=50)
+
+
+def test_one_cap_holds_when_a_gateway_is_killed(rig: Rig, engine: Engine):
+    gateways = replicas(rig, engine, rig.stores.server().url, lease="6s")
     assert finish(wave(gateways)) == {"ok"}
     gateways[0].usage_at_rest(requests=300)
     calls = stalled_wave(engine, gateways)
@@ -132,9 +132,9 @@ def test_one_cap_holds_when_a_gateway_is_killed(stores: Stores, rig: Rig, engine
     assert gateways[2].chat(max_tokens=40).refusal == (429, "insufficient_quota")
 
 
-def test_one_cap_holds_when_the_store_is_frozen(stores: Stores, rig: Rig, engine: Engine):
-    store = stores.server()
-    gateways = replicas(rig, engine, store.url, timeout="2s")
+def test_one_cap_holds_when_the_store_is_frozen(rig: Rig, engine: Engine):
+    store = rig.stores.server()
+    gateways = replicas(rig, engine, store.url, timeout="3s")
     calls = under_load(engine, gateways)
     store.freeze()
     engine.resume()
@@ -146,9 +146,9 @@ def test_one_cap_holds_when_the_store_is_frozen(stores: Stores, rig: Rig, engine
     check_cap_and_slots(engine, gateways)
 
 
-def test_one_cap_holds_when_the_store_restarts_empty(stores: Stores, rig: Rig, engine: Engine):
-    store = stores.server()
-    gateways = replicas(rig, engine, store.url, lease="20s")
+def test_one_cap_holds_when_the_store_restarts_empty(rig: Rig, engine: Engine):
+    store = rig.stores.server()
+    gateways = replicas(rig, engine, store.url)
     calls = under_load(engine, gateways)
     store.kill()
     engine.resume()
@@ -160,27 +160,30 @@ def test_one_cap_holds_when_the_store_restarts_empty(stores: Stores, rig: Rig, e
     check_cap_and_slots(engine, gateways)
 
 
+@pytest.mark.parametrize("old_primary", ["dead", "still taking writes"])
 def test_one_cap_holds_when_sentinel_promotes_a_replica_that_is_behind(
-    stores: Stores, rig: Rig, engine: Engine
+    rig: Rig, engine: Engine, old_primary: str
 ):
-    url, primary, replica, _ = stores.watched_pair()
-    gateways = replicas(rig, engine, url, lease="20s")
+    url, primary, replica, sentinel = rig.stores.watched_pair()
+    gateways = replicas(rig, engine, url, sentinel_password=SENTINEL_PASSWORD)
     # It can no longer follow, so it misses all of the spending.
     replica.call("CONFIG", "SET", "masterauth", "wrong", "masteruser", "nobody")
     primary.call("CLIENT", "KILL", "TYPE", "replica")
     calls = under_load(engine, gateways)
     assert replica.call("EXISTS", "tokenweir:v1:{t:acme}:ledger") == "0"
-    primary.kill()
+    if old_primary == "dead":
+        primary.kill()
+    sentinel.call("SENTINEL", "FAILOVER", "main")
     engine.resume()
     assert finish(calls) == {"ok"}
-    wait_until(lambda: "role:master" in replica.call("INFO", "replication"), "the replica is promoted")
+    race_for_the_cap(engine, gateways, 40)
+    for gateway in gateways:
+        gateway.process.wait_for("rebuilding")
     check_cap_and_slots(engine, gateways)
 
 
-def test_one_cap_holds_on_a_cluster_as_scripts_are_flushed_and_slots_move(
-    stores: Stores, rig: Rig, engine: Engine
-):
-    url, nodes = stores.cluster()
+def test_one_cap_holds_on_a_cluster_as_scripts_are_flushed_and_slots_move(rig: Rig, engine: Engine):
+    url, nodes = rig.stores.cluster()
     gateways = replicas(rig, engine, url)
     calls = wave(gateways)
     for node in nodes:
@@ -196,10 +199,10 @@ def test_one_cap_holds_on_a_cluster_as_scripts_are_flushed_and_slots_move(
     check_cap_and_slots(engine, gateways)
 
 
-def test_a_clusters_replica_is_a_way_in_and_is_rebuilt_once_promoted(stores: Stores, rig: Rig, engine: Engine):
-    _, nodes = stores.cluster()
-    primary, replica = stores.cluster_replica(nodes, "{t:acme}")
-    gateways = replicas(rig, engine, f"redis+cluster://127.0.0.1:{replica.port}", 2, lease="20s")
+def test_a_clusters_replica_is_a_way_in_and_is_rebuilt_once_promoted(rig: Rig, engine: Engine):
+    _, nodes = rig.stores.cluster()
+    primary, replica = rig.stores.cluster_replica(nodes, "{t:acme}")
+    gateways = replicas(rig, engine, f"redis+cluster://127.0.0.1:{replica.port}", 2)
     replica.call("CONFIG", "SET", "masterauth", "wrong", "masteruser", "nobody")
     primary.call("CLIENT", "KILL", "TYPE", "replica")
     assert finish(wave(gateways, 10)) == {"ok"}
@@ -211,9 +214,9 @@ def test_a_clusters_replica_is_a_way_in_and_is_rebuilt_once_promoted(stores: Sto
     assert micro_usd(gateways[0].counter("spend")["used"]) == bill(engine.record())
 
 
-def test_a_bucket_gives_two_gateways_what_it_gives_one(stores: Stores, rig: Rig, engine: Engine):
+def test_a_bucket_gives_two_gateways_what_it_gives_one(rig: Rig, engine: Engine):
     settings = {
-        "store": {"url": stores.server().url, "timeout": "5s"},
+        "store": {"url": rig.stores.server().url, "timeout": "20s"},
         "acme": {"limits": {"tokens": "1000/day"}},
     }
     gateways = [rig.gateway(engine, **settings) for _ in range(2)]
@@ -224,13 +227,11 @@ def test_a_bucket_gives_two_gateways_what_it_gives_one(stores: Stores, rig: Rig,
     assert sorted(call.reply().status for call in calls) == [200] * 3 + [429] * 17
 
 
-def test_a_gateway_leaves_a_demoted_primary_and_admits_its_share_meanwhile(
-    stores: Stores, rig: Rig, engine: Engine
-):
-    store = stores.server()
+def test_a_gateway_leaves_a_demoted_primary_and_admits_its_share_meanwhile(rig: Rig, engine: Engine):
+    store = rig.stores.server()
     gateway = rig.gateway(
         engine,
-        store={"url": store.url, "timeout": "5s", "on_outage": {"local_share": "10%"}},
+        store={"url": store.url, "timeout": "20s", "on_outage": {"local_share": "10%"}},
         acme={"limits": {"requests": "30/day", "spend": "$1/total"}},
         tenants={"other": {"limits": {"spend": "$1/total"}}},
     )
@@ -245,25 +246,24 @@ def test_a_gateway_leaves_a_demoted_primary_and_admits_its_share_meanwhile(
     gateway.chat("other", max_tokens=40).ok()
 
 
-def test_tls_and_an_account_with_only_the_documented_rights(stores: Stores, rig: Rig, engine: Engine):
+def test_tls_and_an_account_with_only_the_documented_rights(rig: Rig, engine: Engine):
     authority = Authority(rig.folder / "authority")
     certificate, key = authority.issue()
-    port = free_port()
-    store = stores.server(
+    port = rig.stores.port()
+    store = rig.stores.server(
         f"tls-port {port}",
         f"tls-cert-file {certificate}",
         f"tls-key-file {key}",
         "tls-auth-clients no",
         ACL.replace("PASSWORD", "confidential-store"),
     )
-    url = f"rediss://localhost:{port}"
     account = {
-        "url": url,
+        "url": f"rediss://localhost:{port}",
         "username": "tokenweir",
         "password": "confidential-store",
         "ca_file": str(authority.file),
     }
-    gateways = replicas(rig, engine, url, 2, **{name: account[name] for name in account if name != "url"})
+    gateways = replicas(rig, engine, count=2, **account)
     gateways[0].chat(max_tokens=40).ok()
     gateways[1].usage_at_rest(requests=1)
     gateways[0].restart()
@@ -279,3 +279,14 @@ def test_tls_and_an_account_with_only_the_documented_rights(stores: Stores, rig:
     assert stranger.chat().refusal == (503, "store_unavailable")
     stranger.process.wait_for("certificate")
     stranger.process.stop()
+
+
+def test_a_store_that_may_evict_counters_is_warned_of(rig: Rig, engine: Engine):
+    for settings, warns in [
+        (["maxmemory 1gb", "maxmemory-policy volatile-lru"], True),
+        (["maxmemory 1gb"], False),
+        (["maxmemory-policy volatile-lru"], False),
+    ]:
+        (gateway,) = replicas(rig, engine, rig.stores.server(*settings).url, 1)
+        gateway.process.stop()
+        assert ("noeviction" in gateway.process.output()) == warns

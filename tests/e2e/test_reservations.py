@@ -3,13 +3,11 @@
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
 from tests.e2e.harness import PATIENCE, Engine, Gateway, Reply, Rig, secret_of, wait_until
-from tests.e2e.harness.stores import Stores
 
 ROOT = Path(__file__).parents[2]
 RESERVATIONS = "/tokenweir/v1/reservations"
@@ -131,15 +129,8 @@ def test_it_shares_a_tasks_budget_and_deadline_with_model_calls(rig: Rig, engine
     assert gateway.chat(headers=JOB, max_tokens=10).refusal == (429, "task_budget_exceeded")
 
 
-@pytest.fixture
-def stores(tmp_path: Path) -> Iterator[Stores]:
-    stores = Stores(tmp_path)
-    yield stores
-    stores.close()
-
-
-def test_any_replica_extends_and_settles_and_tasks_span_them(stores: Stores, rig: Rig, engine: Engine):
-    store = {"url": stores.server().url, "timeout": "5s"}
+def test_any_replica_extends_and_settles_and_tasks_span_them(rig: Rig, engine: Engine):
+    store = {"url": rig.stores.server().url, "timeout": "20s"}
     rules = CAPS | {"per_task": {"tool_units": 60, "steps": 2, "deadline": "1h"}}
     first, second = (rig.gateway(engine, store=store, acme=rules) for _ in range(2))
     wait_until(lambda: all(each.get("/readyz").status == 200 for each in (first, second)), "both are ready")

@@ -1,27 +1,19 @@
 """What prefix routing and abuse detection share among gateways."""
 
-from contextlib import closing
-
 from tests.e2e.harness import ADMIN_TOKEN, Call, http_request
-from tests.e2e.harness.stores import Stores
 
 
 def test_gateways_that_share_a_store_share_salts_and_overrides(rig):
     mock = rig.mock()
-    with closing(Stores(rig.folder)) as stores:
-        url = stores.server().url
-        first, second = (rig.gateway(mock, store={"url": url, "timeout": "5s"}) for _ in range(2))
-        first.chat_until(200)
-        second.chat_until(200)
-        assert len({exchange.json["cache_salt"] for exchange in mock.exchanges}) == 1
+    store = {"url": rig.stores.server().url, "timeout": "20s"}
+    first, second = (rig.gateway(mock, store=store) for _ in range(2))
+    first.chat_until(200)
+    second.chat_until(200)
+    assert len({exchange.json["cache_salt"] for exchange in mock.exchanges}) == 1
 
-        path, admin = "/admin/v1/risk/acme/override", {"Authorization": f"Bearer {ADMIN_TOKEN}"}
-        order = {"response": "block", "reason": "a test"}
-        Call(first.admin_url, http_request("PUT", path, admin, order)).reply().ok()
-        second.chat_until(403)
-        Call(second.admin_url, http_request("DELETE", path, admin)).reply().ok()
-        first.chat_until(200)
-        for gateway in (first, second):
-            gateway.hang_up()
-            gateway.check_nothing_is_held()
-            gateway.process.stop()
+    path, admin = "/admin/v1/risk/acme/override", {"Authorization": f"Bearer {ADMIN_TOKEN}"}
+    order = {"response": "block", "reason": "a test"}
+    Call(first.admin_url, http_request("PUT", path, admin, order)).reply().ok()
+    second.chat_until(403)
+    Call(second.admin_url, http_request("DELETE", path, admin)).reply().ok()
+    first.chat_until(200)

@@ -3,7 +3,7 @@
 import socket
 import ssl
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from .gateway import Gateway, write_config
 from .mock import Exchange, Mock, answer
 from .policy import ADMIN_TOKEN, UPSTREAM_KEY, Settings, policy
 from .process import PATIENCE, Process
+from .stores import Stores
 
 
 class Rig:
@@ -45,6 +46,10 @@ class Rig:
         self._mocks.append(mock)
         self._cleanup.callback(mock.close)
         return mock
+
+    @cached_property
+    def stores(self) -> Stores:
+        return self._cleanup.enter_context(closing(Stores(self.folder)))
 
     @cached_property
     def dead_url(self) -> str:

@@ -10,18 +10,15 @@ from pathlib import Path
 from .process import PATIENCE, wait_until
 
 PROGRAM = os.environ.get("TOKENWEIR_REDIS_SERVER", "redis-server")
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+SENTINEL_PASSWORD = "confidential-sentinel"
 
 
 class Redis:
     """It saves nothing unless told to, so `kill` and `start` bring it back empty."""
 
-    def __init__(self, folder: Path, *lines: str, sentinel: bool = False) -> None:
-        self.port = free_port()
+    def __init__(self, folder: Path, port: int, *lines: str, sentinel: bool = False) -> None:
+        self.port = port
+        self.password: str | None = None
         self.url = f"redis://127.0.0.1:{self.port}"
         folder = folder / f"redis-{self.port}"
         folder.mkdir()
@@ -52,8 +49,9 @@ class Redis:
         self._child.send_signal(signal.SIGCONT)
 
     def call(self, *words: object) -> str:
-        command = ["redis-cli", "-e", "-h", "127.0.0.1", "-p", str(self.port), *map(str, words)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE)
+        command = ["redis-cli", "-e", "-h", "127.0.0.1", "-p", str(self.port)]
+        command += ["--no-auth-warning", "-a", self.password] if self.password else []
+        done = subprocess.run([*command, *map(str, words)], capture_output=True, text=True, timeout=PATIENCE)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
@@ -65,14 +63,21 @@ class Stores:
         self._folder = folder
         self._cleanup = ExitStack()
 
+    def port(self) -> int:
+        """It stays bound, so nothing but the test's own server can take it, even while that is down."""
+        owner = self._cleanup.enter_context(socket.socket())
+        owner.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        owner.bind(("127.0.0.1", 0))
+        return owner.getsockname()[1]
+
     def server(self, *lines: str, sentinel: bool = False) -> Redis:
-        server = Redis(self._folder, *lines, sentinel=sentinel)
+        server = Redis(self._folder, self.port(), *lines, sentinel=sentinel)
         self._cleanup.callback(server.kill)
         return server
 
     def cluster(self) -> tuple[str, list[Redis]]:
         """Its URL, and three primaries with a third of the slots each."""
-        buses = [free_port() for _ in range(3)]
+        buses = [self.port() for _ in range(3)]
         nodes = [self.server("cluster-enabled yes", f"cluster-port {bus}") for bus in buses]
         for index, node in enumerate(nodes):
             node.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
@@ -87,7 +92,7 @@ class Stores:
     def cluster_replica(self, nodes: list[Redis], key: str) -> tuple[Redis, Redis]:
         """The primary that has the key, and a new replica of it."""
         primary = nodes[owner_of(key, nodes)]
-        replica = self.server("cluster-enabled yes", f"cluster-port {free_port()}")
+        replica = self.server("cluster-enabled yes", f"cluster-port {self.port()}")
         for node in nodes:
             bus = node.call("CONFIG", "GET", "cluster-port").split()[1]
             replica.call("CLUSTER", "MEET", "127.0.0.1", node.port, bus)
@@ -98,16 +103,17 @@ class Stores:
         return primary, replica
 
     def watched_pair(self) -> tuple[str, Redis, Redis, Redis]:
-        """Its URL, a primary, its replica, and the sentinel that watches them."""
+        """Its URL, a primary, its replica, and the sentinel that watches them and fails over when told to."""
         primary = self.server()
         replica = self.server(f"replicaof 127.0.0.1 {primary.port}")
         wait_until(lambda: "master_link_status:up" in replica.call("INFO", "replication"), "it replicates")
         sentinel = self.server(
             f"sentinel monitor main 127.0.0.1 {primary.port} 1",
-            "sentinel down-after-milliseconds main 2000",
-            "sentinel failover-timeout main 4000",
+            "sentinel down-after-milliseconds main 600000",
+            f"requirepass {SENTINEL_PASSWORD}",
             sentinel=True,
         )
+        sentinel.password = SENTINEL_PASSWORD
         wait_until(lambda: "\nok\n" in sentinel.call("SENTINEL", "REPLICAS", "main"), "it knows the replica")
         return f"redis+sentinel://127.0.0.1:{sentinel.port}/main", primary, replica, sentinel
 
