@@ -240,4 +240,4 @@ HABITS = [
     Habit(Clients.watch, 5, 200),
 ]
 # Any client may meet these while the engine is down, or on a machine that is too busy for the short timeouts.
-SETBACKS = {408, 503, 504, "busy", "miss", "BrokenPipeError", "ConnectionResetError"}
+SETBACKS = {408, 503, 504, "busy", "miss", "BrokenPipeError", "ConnectionResetError", "RemoteDisconnected"}

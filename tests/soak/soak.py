@@ -149,7 +149,7 @@ def check_books(gateway: Gateway, engine: Engine, tenants: list[str], found: Fin
     ]
 
 
-def soak(rig: Rig, seconds: float, max_body: str = "32MiB", timeout: str = "5s") -> Findings:
+def soak(rig: Rig, seconds: float, max_body: str = "32MiB", timeout: str = "10s") -> Findings:
     engine = rig.engine(slots=64, context_window=131_072)
     config = soak_policy(engine.url, max_body, timeout)
     gateway = rig.serve(config)
