@@ -9,7 +9,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot write its store."
       - alert: TokenweirChargedBeyondHold
-        expr: sum by (model) (increase(tokenweir_debt_usd_total[15m])) > 0
+        expr: sum by (model) (increase(tokenweir_debt_usd_total{model!=""}[15m])) > 0
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.model }} billed more than its worst case. Check its settings."
@@ -28,6 +28,12 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "A replica of {{ $labels.upstream }} keeps failing."
+      - alert: TokenweirToolBreakerOpen
+        expr: max by (tool) (tokenweir_tool_breaker_open) == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The tool {{ $labels.tool }} keeps failing."
       - alert: TokenweirSheddingLoad
         expr: |
           sum(rate(tokenweir_refusals_total{code="server_is_overloaded"}[5m]))

@@ -14,6 +14,7 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'tokenweir_debt_usd_total{model="m"}', values: 0x10 0+1x40}
+      - {series: 'tokenweir_debt_usd_total{tenant="reserves-too-little"}', values: 0+1x50}
     alert_rule_test:
       - {alertname: TokenweirChargedBeyondHold, eval_time: 10m}
       - alertname: TokenweirChargedBeyondHold
@@ -41,6 +42,16 @@ tests:
         exp_alerts:
           - exp_labels: {severity: critical, upstream: gpu, replica: r}
             exp_annotations: {summary: "A replica of gpu keeps failing."}
+  - interval: 1m
+    input_series:
+      - {series: 'tokenweir_tool_breaker_open{tool="work/search"}', values: 0x10 1x40}
+    alert_rule_test:
+      - {alertname: TokenweirToolBreakerOpen, eval_time: 10m}
+      - alertname: TokenweirToolBreakerOpen
+        eval_time: 28m
+        exp_alerts:
+          - exp_labels: {severity: warning, tool: work/search}
+            exp_annotations: {summary: "The tool work/search keeps failing."}
   - interval: 1m
     input_series:
       - {series: 'tokenweir_refusals_total{code="server_is_overloaded"}', values: 0+1x10 10+20x40}

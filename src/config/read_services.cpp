@@ -1,7 +1,9 @@
 // The top level's settings of tool servers, signed tokens, reused answers, and what the gateway reports.
 #include <algorithm>
+#include <array>
 
 #include <absl/strings/ascii.h>
+#include <fmt/core.h>
 
 #include "config/draft.hpp"
 #include "config/peers.hpp"
@@ -90,6 +92,18 @@ std::vector<std::string> read_algorithms(const Field& list) {
   return list.names();
 }
 
+LimitRules read_tool_limits(const Field& field) {
+  constexpr auto read_by_calls = std::to_array({Meter::requests, Meter::concurrency, Meter::retries,
+                                                Meter::spend, Meter::tool_calls, Meter::tool_units});
+  LimitRules rules = read_limits(field);
+  for (const LimitRule& rule : rules) {
+    if (std::ranges::count(read_by_calls, rule.limit.meter) > 0) continue;
+    field[name_of(rule.limit.meter)].error(
+        "is never used by a tool call; limit tool_calls, tool_units, spend or concurrency");
+  }
+  return rules;
+}
+
 void read_tool(const Field& entry, McpServer& server, Draft& draft) {
   const Field map = entry.as(Section::tool);
   if (entry.key().find('*') != std::string_view::npos) entry.error("must be one tool's name, not a pattern");
@@ -104,12 +118,18 @@ void read_tool(const Field& entry, McpServer& server, Draft& draft) {
     map["confirm"].warn("nobody can approve a call, because admin.token is not set");
   assign(tool.timeout, map["timeout"].timeout());
   assign(tool.max_result, map["max_result"].size());
+  if (const Bytes room = draft.policy.edge.max_buffered_per_tenant; tool.max_result >= room) {
+    entry.warn(
+        fmt::format("can never be called: its max_result of {} bytes does not fit the {} of "
+                    "edge.max_buffered_per_tenant",
+                    tool.max_result.n, room.n));
+  }
   tool.roles = map["roles"].names();
   if (map["roles"] && map["roles"].items().empty())
     map["roles"].error("must name at least one; leave it out to ask for no role");
   tool.breaker = read_breaker(map["breaker"]);
   tool.limits = {.scope = Scope::tool, .name = tool.full_name};
-  draft.fill(tool.limits, read_limits(map["limits"]));
+  draft.fill(tool.limits, read_tool_limits(map["limits"]));
 }
 
 void read_mcp_server(const Field& entry, McpServer& server, Draft& draft) {

@@ -6,12 +6,12 @@
 #include "core/text.hpp"
 #include "gateway/call/call.hpp"
 #include "gateway/identity/directory.hpp"
-#include "gateway/mcp/errors.hpp"
 #include "gateway/mcp/mcp.hpp"
 #include "gateway/reply_headers.hpp"
 #include "gateway/tasks/tenant_api.hpp"
 #include "net/query.hpp"
 #include "protocol/anthropic/model_list.hpp"
+#include "protocol/mcp/envelope.hpp"
 #include "protocol/model_list.hpp"
 
 namespace tokenweir {
@@ -136,7 +136,7 @@ void FrontDoor::turn_away(net::Exchange& exchange, const Refusal& refusal, std::
   if (!is_mcp_route(head.path())) return reply.send_error(refusal, headers);
   std::string all{json_content_type};
   append_refusal_headers(all.append(headers), refusal);
-  reply.send(record.status, all, mcp_error_body(refusal));
+  reply.send(record.status, all, mcp::response("", mcp::protocol_error(refusal)));
 }
 
 }  // namespace tokenweir

@@ -178,7 +178,8 @@ std::string Gateway::scrape_metrics() {
                                    .connections = services_.edge.connections(),
                                    .buffered = services_.buffers.used(),
                                    .dropped_log_lines = services_.access_log.dropped(),
-                                   .replicas = services_.health->report()});
+                                   .replicas = services_.health->report(),
+                                   .tools = services_.mcp->report()});
 }
 
 }  // namespace tokenweir

@@ -250,6 +250,50 @@ def test_a_key_that_loses_its_tool_while_it_waits_is_refused(rig):
     assert server.runs == []
 
 
+def test_a_cap_that_is_lowered_while_a_call_waits_holds_for_it(rig):
+    tools = {"pay": {"confirm": True, "price_per_call": 2}}
+    server, gateway = start(rig, tools, acme={"limits": {"spend": "$5/total"}})
+    waiting = begin_call(gateway, "pay", PAYMENT)
+    (approval,) = pending(gateway)
+    assert gateway.reload(tool_policy(server.url, tools, {"limits": {"spend": "$1/total"}}))
+    decide(gateway, approval["id"], "approve").ok()
+    assert error_of(waiting.reply())["limit"]["meter"] == "spend"
+    assert server.runs == []
+
+
+def test_a_call_that_has_waited_goes_to_todays_server_at_todays_price(rig):
+    retired, gateway = start(rig)
+    waiting = begin_call(gateway, "pay", PAYMENT, OPERATION)
+    (approval,) = pending(gateway)
+    moved, tools = Server(rig), {"pay": {"confirm": True, "price_per_call": 3}}
+    assert gateway.reload(tool_policy(moved.url, tools, server={"api_key": "confidential-rotated"}))
+    decide(gateway, approval["id"], "approve").ok()
+    assert text_of(waiting.reply()) == "run 1"
+    assert retired.runs == []
+    assert moved.runs[0].headers.get_all("authorization") == ["Bearer confidential-rotated"]
+    assert len(moved.runs[0].headers.get_all("idempotency-key")) == 1
+    assert micro_usd(gateway.record()["cost_usd"]) == 3_000_000
+
+
+def test_an_approval_does_not_follow_a_secret_to_another_key(rig):
+    server, gateway = start(rig)
+    waiting = begin_call(gateway, "pay", PAYMENT)
+    (approval,) = pending(gateway)
+    renamed = {"keys": [{"name": "successor", "secret": secret_of("acme")}]}
+    assert gateway.reload(tool_policy(server.url, TOOLS, renamed))
+    decide(gateway, approval["id"], "approve").ok()
+    assert verdict_of(waiting.reply()) == ("conflict", "not_run")
+    assert server.runs == []
+
+
+def test_a_persons_time_is_not_counted_as_queueing(rig):
+    _, gateway = start(rig, approvals={"ttl": "1s"})
+    assert verdict_of(call(gateway, "pay", PAYMENT)) == ("request_timeout", "not_run")
+    record = gateway.record()
+    assert record["queue_ms"] == 0
+    assert record["duration_ms"] >= 1000
+
+
 def test_nobody_is_asked_about_a_call_that_cannot_run_or_be_shown(rig):
     tools = {"pay": {"confirm": True, "price_per_call": 2}}
     server, gateway = start(rig, tools, acme={"limits": {"spend": "$1/day"}})

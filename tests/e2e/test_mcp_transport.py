@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.e2e.harness import PATIENCE, UPSTREAM_KEY, Authority, micro_usd, wait_until
+from tests.e2e.harness import PATIENCE, UPSTREAM_KEY, Authority, micro_usd, run, wait_until
 from tests.e2e.harness.tools import (
     STATELESS,
     begin_call,
@@ -253,9 +253,35 @@ def test_a_failing_tools_circuit_opens_and_closes_again(rig):
     codes = [error_of(call(gateway, "write"))["code"] for _ in range(3)]
     assert codes == ["upstream_error", "upstream_error", "upstream_unavailable"]
     assert len(mock.exchanges) == 2
+    assert gateway.metric("tokenweir_tool_tenant_breakers_open", tool="work/write") == 1
+    assert gateway.metric("tokenweir_tool_breaker_open") == 0
     healthy.set()
     assert text_of(call(gateway, "read")) == text_of(call(gateway, "write", key="other")) == "done"
     wait_until(lambda: "isError" not in message_of(call(gateway, "write"))["result"], "a probe passes")
+    assert gateway.metric("tokenweir_tool_tenant_breakers_open") == 0
+
+
+def test_the_operator_hears_of_a_tool_that_cannot_be_reached(rig):
+    hook = rig.mock(lambda exchange: exchange.respond(b""))
+    tools = {"write": {"breaker": {"failures": 1, "cooldown": "1h"}}, "read": {}}
+    gateway = rig.serve(tool_policy(rig.dead_url, tools, alerts={"webhook": hook.url}))
+    assert verdict_of(call(gateway, "write")) == ("upstream_error", "not_run")
+    assert verdict_of(call(gateway, "write", key="other")) == ("upstream_unavailable", "not_run")
+    opened = [gateway.metric("tokenweir_tool_breaker_open", tool=f"work/{name}") for name in tools]
+    assert opened == [1, 0]
+    (alert,) = wait_until(lambda: hook.exchanges, "the webhook is called")
+    assert (alert.json["type"], alert.json["data"]) == ("breaker.opened", {"tool": "work/write"})
+
+
+def test_a_tools_settings_that_could_never_work_are_named(rig):
+    def check(status, **tool):
+        file = rig.config_file(tool_policy(rig.dead_url, {"read": tool}))
+        done = run("check", "--config", file, status=status)
+        return done.stdout + done.stderr
+
+    assert "limits.tokens: is never used by a tool call" in check(1, limits={"tokens": "1000/min"})
+    assert "can never be called" in check(0, max_result="512MiB")
+    assert "warning" not in check(0, max_result="64MiB", limits={"tool_units": "10/min"})
 
 
 @pytest.mark.parametrize("form", ["json", "stream", "gzip"])

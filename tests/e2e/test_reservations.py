@@ -61,15 +61,56 @@ def test_it_holds_grows_and_settles_once(gateway: Gateway):
 
 
 def test_a_caller_can_only_add_to_its_own_use(gateway: Gateway):
-    held = reserve(gateway, tool_units=10)
+    held = reserve(gateway, tool_units=65, cost_usd="1")
     for key in ("colleague", "other"):
         assert settle(gateway, held, key, tool_units=0).status == 404
     assert settle(gateway, "rsv_made_up", tool_units=0).status == 404
     assert settle(gateway, held, tool_units=-5).error["param"] == "tool_units"
-    settle(gateway, held, tool_units=130, cost_usd="50").ok()
+    settle(gateway, held, tool_units=130, cost_usd="2").ok()
     assert units(gateway) == (130, 0)
     assert gateway.chat().refusal == (429, "insufficient_quota")
     gateway.chat("other").ok()  # The platform's $2 are untouched.
+
+
+def test_a_key_cannot_settle_away_its_colleagues_budget(rig: Rig, engine: Engine):
+    keys = [{"name": name, "secret": secret_of(name)} for name in ("acme", "colleague")]
+    own = {"keys": keys, "limits": {"spend": "$100/total"}, "per_key": {"spend": "$1/total"}}
+    gateway = rig.gateway(engine, acme=own)
+    held = reserve(gateway, cost_usd="0.25")
+    for name, amount in (("cost_usd", "100"), ("cost_usd", "0.500000001"), ("tool_units", 1)):
+        refused = settle(gateway, held, **{name: amount})
+        assert (refused.status, refused.error["param"]) == (400, name)
+    assert extend(gateway, held, cost_usd="50").status in (400, 429)
+    extend(gateway, held, cost_usd="1").ok()
+    settle(gateway, held, cost_usd="2").ok()
+    assert gateway.chat(max_tokens=10).refusal == (429, "insufficient_quota")
+    gateway.chat("colleague", max_tokens=10).ok()
+
+
+def test_an_end_users_word_is_taken_only_with_a_role(rig: Rig, engine: Engine):
+    keys = [
+        {"name": "acme", "secret": secret_of("acme"), "user": "ann"},
+        {"name": "batch", "secret": secret_of("batch"), "user": "nightly", "roles": ["reservations"]},
+    ]
+    gateway = rig.gateway(engine, acme=CAPS | {"keys": keys})
+    plan = {"x-tokenweir-tool-plan": "units=100"}
+    assert gateway.post(RESERVATIONS, {"cost_usd": "1"}).refusal == (403, "permission_denied")
+    assert gateway.chat(headers=plan).refusal == (403, "permission_denied")
+    assert units(gateway) == (0, 0)
+    settle(gateway, gateway.post(RESERVATIONS, {}, "batch").ok().json["id"], "batch").ok()
+    gateway.chat("batch", headers=plan).ok()
+
+
+def test_its_use_is_in_the_metrics_and_its_lease_is_no_latency(gateway: Gateway):
+    settle(gateway, reserve(gateway, tool_units=3, cost_usd="0.5")).ok()
+    counted = ("requests_total", "tool_units_total", "spend_usd_total")
+    assert [gateway.metric(f"tokenweir_{name}") for name in counted] == [1, 3, 0.5]
+    timed = ("attempts_total", "request_duration_seconds_count", "queue_wait_seconds_count")
+    assert [gateway.metric(f"tokenweir_{name}") for name in timed] == [0, 0, 0]
+    gateway.chat(max_tokens=10).ok()
+    wait_until(
+        lambda: all(gateway.metric(f"tokenweir_{name}") == 1 for name in timed), "a model call is timed"
+    )
 
 
 def test_parallel_callers_never_pass_a_limit_and_settle_once(gateway: Gateway):

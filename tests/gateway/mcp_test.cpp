@@ -74,6 +74,21 @@ TEST(Board, AsksComeBackEachMinute) {
   EXPECT_FALSE(board.take_ask("acme", start + 1min));
 }
 
+TEST(Board, TellsOnceThatACircuitHasOpenedAndForgetsATenantThatHasGone) {
+  Board board;
+  const Tool tool{.full_name = "work/pay", .breaker = BreakerRules{.failures = 1}};
+  EXPECT_FALSE(board.note(tool, "acme", Symptom::failed, start));
+  EXPECT_EQ(board.circuits_of(tool, start).open_tenants, 1U);
+  EXPECT_FALSE(board.circuits_of(tool, start).is_open);
+  EXPECT_EQ(board.circuits_of(tool, start + 1h).open_tenants, 0U);
+
+  EXPECT_TRUE(board.note(tool, "other", Symptom::unreachable, start + 1h));
+  EXPECT_FALSE(board.note(tool, "other", Symptom::unreachable, start + 1h));
+  EXPECT_TRUE(board.circuits_of(tool, start + 1h).is_open);
+  EXPECT_FALSE(board.note(tool, "other", Symptom::healthy, start + 2h));
+  EXPECT_FALSE(board.circuits_of(tool, start + 2h).is_open);
+}
+
 TEST(Board, PassesCannotBeHoarded) {
   Board board;
   for (int request = 0; request < Board::most_passes; ++request) board.earn_passes("acme", start);

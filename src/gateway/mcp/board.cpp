@@ -36,13 +36,24 @@ std::optional<Duration> Board::pass(const Tool& tool, std::string_view tenant, I
   return wait;
 }
 
-void Board::note(const Tool& tool, std::string_view tenant, Symptom symptom, Instant now) {
+bool Board::note(const Tool& tool, std::string_view tenant, Symptom symptom, Instant now) {
   const std::lock_guard lock{mutex_};
   const bool is_healthy = symptom == Symptom::healthy;
-  if (!tool.breaker || (is_healthy && !breakers_.contains(tool.full_name))) return;
+  if (!tool.breaker || (is_healthy && !breakers_.contains(tool.full_name))) return false;
   Breaker& breaker = breakers_[tool.full_name];
+  const bool was_open = breaker.is_open();
   breaker.note(tenant, symptom, *tool.breaker, now);
+  const bool has_opened = !was_open && breaker.is_open();
   if (is_healthy && breaker.sweep(*tool.breaker, now)) breakers_.erase(tool.full_name);
+  return has_opened;
+}
+
+Board::Circuits Board::circuits_of(const Tool& tool, Instant now) {
+  const std::lock_guard lock{mutex_};
+  const auto known = breakers_.find(tool.full_name);
+  if (!tool.breaker || known == breakers_.end()) return {};
+  known->second.sweep(*tool.breaker, now);
+  return {known->second.is_open(), known->second.open_tenants()};
 }
 
 Board::TenantState& Board::tenant_locked(std::string_view name, Instant now) {

@@ -24,6 +24,11 @@ class Board {
   // Calls an action when it is destroyed.
   using Entry = std::shared_ptr<void>;
 
+  struct Circuits {
+    bool is_open = false;  // The common one.
+    std::size_t open_tenants = 0;
+  };
+
   static constexpr std::int64_t most_waiting = 256;
   static constexpr std::int64_t asks_per_minute = 60;
   static constexpr std::int64_t most_passes = 1000;
@@ -35,7 +40,10 @@ class Board {
   // send.
   std::optional<Duration> closure(const Tool& tool, std::string_view tenant, Instant now);
   std::optional<Duration> pass(const Tool& tool, std::string_view tenant, Instant now);
-  void note(const Tool& tool, std::string_view tenant, Symptom symptom, Instant now);
+  // True if this opened the circuit for everyone.
+  bool note(const Tool& tool, std::string_view tenant, Symptom symptom, Instant now);
+  // Forgets the tenants that have not failed for a long while.
+  Circuits circuits_of(const Tool& tool, Instant now);
 
   // Each admitted request earns passes, on which messages that only follow one up need no request credit.
   void earn_passes(std::string_view tenant, Instant now);

@@ -5,6 +5,8 @@
 #include <fmt/core.h>
 
 #include "core/text.hpp"
+#include "gateway/abuse/watch.hpp"
+#include "gateway/identity/directory.hpp"
 #include "gateway/mcp/access.hpp"
 #include "gateway/mcp/sessions.hpp"
 #include "gateway/reply_headers.hpp"
@@ -42,6 +44,12 @@ std::optional<Refusal> check_fields(const net::Headers& headers) {
   return std::nullopt;
 }
 
+// Its approval and its operation id are filed under these.
+bool is_same_caller(const Key& now, const Key& before) {
+  return now.tenant->name == before.tenant->name && now.project == before.project &&
+         now.name == before.name && now.user == before.user;
+}
+
 }  // namespace
 
 std::optional<Refusal> read_head(Visit& visit, const net::RequestHead& head) {
@@ -71,6 +79,31 @@ std::optional<Refusal> read_head(Visit& visit, const net::RequestHead& head) {
     visit.max_wait =
         std::chrono::milliseconds{std::min<std::uint64_t>(*milliseconds, visit.key().queue.wait / 1ms)};
   }
+  return std::nullopt;
+}
+
+std::optional<Refusal> identify_again(Visit& visit) {
+  const SharedServices& shared = visit.context.shared;
+  Arrival now = visit.arrival;
+  now.snapshot = visit.board.snapshot();
+  now.time = utc_now();
+  auto identity = shared.directory->identify(*now.snapshot, visit.responder.request()->headers, now.time);
+  if (auto* refusal = std::get_if<Refusal>(&identity)) return std::move(*refusal);
+  now.key = std::move(std::get<0>(identity));
+
+  const McpServer* server = find_server(now.snapshot->policy(), visit.server->name);
+  const Tool* tool = server == nullptr ? nullptr : find_allowed_tool(*server, *now.key, visit.tool->name);
+  if (tool == nullptr) return tool_not_allowed(visit.tool->name);
+  if (!is_same_caller(*now.key, visit.key()) || (tool->confirm && !visit.tool->confirm)) {
+    return Refusal{.code = ErrorCode::conflict,
+                   .message = "The policy for this call changed while it waited. Make the call again."};
+  }
+  if (auto refusal = shared.abuse->check(now)) return refusal;
+  if (auto refusal = shared.directory->check_user(*now.key, visit.record.user, now.time)) return refusal;
+  // The old key may view the old snapshot, so they go together.
+  std::swap(visit.arrival, now);
+  visit.server = server;
+  visit.tool = tool;
   return std::nullopt;
 }
 

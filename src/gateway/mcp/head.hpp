@@ -10,6 +10,9 @@ namespace tokenweir::mcp {
 
 // Finds the visit's server, session and longest wait.
 std::optional<Refusal> read_head(Visit& visit, const net::RequestHead& head);
+// Moves a tool call to the policy that is in force now, if its caller may still make it. Its client must be
+// there, and it must hold nothing. Its upstream headers are then to be chosen again.
+std::optional<Refusal> identify_again(Visit& visit);
 Routing routing_in(const net::Headers& headers);
 // An allow-list, which the client's own key is not on.
 void choose_upstream_headers(Visit& visit, const net::Headers& headers);

@@ -118,6 +118,7 @@ class Reception final : public net::Handler, public std::enable_shared_from_this
     UsageRecord& record = visit_.record;
     const Tool* tool = find_allowed_tool(*visit_.server, visit_.key(), message.tool);
     if (tool == nullptr) return tool_not_allowed(message.tool);
+    visit_.tool = tool;
     record.tool = tool->full_name;
 
     auto task = named_task(visit_.key(), headers());
@@ -130,7 +131,7 @@ class Reception final : public net::Handler, public std::enable_shared_from_this
     if (auto refusal = read_operation_id(headers(), message, operation_id)) return refusal;
     if (auto refusal = tool->confirm ? check_showable(*message.arguments) : std::nullopt) return refusal;
     if (!record.task.empty()) visit_.context.shared.tasks->link(record, false);
-    call_.emplace(visit_, *tool, operation_id).start();
+    call_.emplace(visit_, operation_id).start();
     return std::nullopt;
   }
 
@@ -163,6 +164,19 @@ Mcp::Mcp(Context& /*chores*/, const std::shared_ptr<const Snapshot>& snapshot)
 Mcp::~Mcp() = default;
 
 void Mcp::reload(const std::shared_ptr<const Snapshot>& snapshot) { board_->set_snapshot(snapshot); }
+
+std::vector<ToolHealth> Mcp::report() {
+  const auto snapshot = board_->snapshot();
+  std::vector<ToolHealth> all;
+  for (const McpServer& server : snapshot->policy().mcp->servers) {
+    for (const Tool& tool : server.tools) {
+      if (!tool.breaker) continue;
+      const auto [is_open, open_tenants] = board_->circuits_of(tool, instant_now());
+      all.push_back({tool.full_name, is_open, open_tenants});
+    }
+  }
+  return all;
+}
 
 void Mcp::serve(Context& context, net::Exchange& exchange, Arrival arrival) {
   std::make_shared<mcp::Reception>(context, *board_, exchange, std::move(arrival))->start(exchange);

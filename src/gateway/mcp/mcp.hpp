@@ -2,6 +2,8 @@
 #pragma once
 
 #include <memory>
+#include <string>
+#include <vector>
 
 #include "gateway/arrival.hpp"
 #include "net/server.hpp"
@@ -15,6 +17,12 @@ namespace mcp {
 class Board;
 }
 
+struct ToolHealth {
+  std::string tool;
+  bool is_open = false;  // Its circuit, for everyone.
+  std::size_t open_tenants = 0;
+};
+
 // Thread-safe.
 class Mcp {
  public:
@@ -24,6 +32,8 @@ class Mcp {
 
   // Takes any method, on the context's thread.
   void serve(Context& context, net::Exchange& exchange, Arrival arrival);
+  // Of every tool in the policy that has a breaker.
+  std::vector<ToolHealth> report();
 
  private:
   std::unique_ptr<mcp::Board> board_;

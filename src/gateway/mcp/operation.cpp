@@ -48,13 +48,12 @@ FirstResult not_kept(NanoUsd cost) {
 
 }  // namespace
 
-Operation::Operation(Visit& visit, const Tool& tool, std::string_view id)
+Operation::Operation(Visit& visit, std::string_view id)
     : visit_{visit},
-      tool_{tool},
       key_{"operation", visit.record.tenant,
            fingerprint({visit.record.tenant, visit.record.project, visit.record.key, visit.record.user, id,
                         visit.message().round})},
-      call_{fingerprint({tool.full_name, hex(visit.message().arguments->digest)})} {}
+      call_{fingerprint({visit.record.tool, hex(visit.message().arguments->digest)})} {}
 
 void Operation::look(Cleared next) {
   visit_.shelf().get(
@@ -83,7 +82,7 @@ Clearance Operation::read(const ShelfAnswer& answer) {
   const Time until{Duration{take_number(rest)}};
   const bool may_be_alive = rest == visit_.board.process || visit_.context.shared.store.is_shared();
   if (may_be_alive && utc_now() < until) return Wait{};
-  if (!tool_.read_only) first_ = lost();
+  if (!visit_.tool->read_only) first_ = lost();
   return Go{};
 }
 
@@ -103,7 +102,7 @@ ShelfPut Operation::finished(const FirstResult& result) const {
 }
 
 void Operation::claim(Cleared next) {
-  const Duration longest = tool_.timeout + time_to_write;
+  const Duration longest = visit_.tool->timeout + time_to_write;
   const std::string mark =
       fmt::format("{} {}", (utc_now() + longest).time_since_epoch().count(), visit_.board.process);
   visit_.shelf().put(

@@ -20,7 +20,7 @@ struct FirstResult {
 // For its loop's thread alone. The visit must outlive it. Each `next` may be called before its call returns.
 class Operation {
  public:
-  Operation(Visit& visit, const Tool& tool, std::string_view id);
+  Operation(Visit& visit, std::string_view id);
 
   // For the server. Unlike the client's id, it can't be the same as another tenant's.
   const std::string& name() const { return key_.name; }
@@ -41,7 +41,6 @@ class Operation {
   ShelfPut finished(const FirstResult& result) const;
 
   Visit& visit_;
-  const Tool& tool_;
   const ShelfKey key_;
   const std::string call_;  // Stands for the tool and its arguments.
   std::int64_t version_ = 0;

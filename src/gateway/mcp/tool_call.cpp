@@ -4,8 +4,7 @@
 
 #include "config/plan.hpp"
 #include "gateway/health/upstream_health.hpp"
-#include "gateway/identity/directory.hpp"
-#include "gateway/mcp/access.hpp"
+#include "gateway/mcp/head.hpp"
 #include "gateway/tasks/task.hpp"
 
 namespace tokenweir::mcp {
@@ -17,18 +16,20 @@ constexpr Duration slowest_poll = 500ms;
 
 }  // namespace
 
-ToolCall::ToolCall(Visit& visit, const Tool& tool, const std::optional<std::string>& operation_id)
+ToolCall::ToolCall(Visit& visit, const std::optional<std::string>& operation_id)
     : visit_{visit},
-      tool_{tool},
       timer_{visit.context.loop, [this] { (this->*step_)(); }},
       heartbeat_{visit.context.loop, [this] {
                    visit_.responder.keep_alive();
                    if (visit_.responder.can_stream()) heartbeat_.set_in(between_heartbeats);
                  }} {
-  if (tool.confirm) gate_.emplace(visit);
-  if (!operation_id) return;
-  operation_.emplace(visit, tool, *operation_id);
-  net::append_header(visit.upstream_headers, "idempotency-key", operation_->name());
+  if (tool().confirm) gate_.emplace(visit);
+  if (operation_id) operation_.emplace(visit, *operation_id);
+  add_operation_header();
+}
+
+void ToolCall::add_operation_header() {
+  if (operation_) net::append_header(visit_.upstream_headers, "idempotency-key", operation_->name());
 }
 
 void ToolCall::start() {
@@ -76,7 +77,6 @@ void ToolCall::wait() {
          .retry_after = 5s});
   }
   poll_ = std::min(2 * poll_, slowest_poll);
-  visit_.record.queued += poll_;
   after(poll_, &ToolCall::check_operation);
 }
 
@@ -91,41 +91,30 @@ void ToolCall::check_approval() {
   gate_->look(or_else_wait(&ToolCall::admit));
 }
 
-// In the time that a person takes, a key can be revoked or lose its tool.
-std::optional<Refusal> ToolCall::check_caller_again() const {
-  const auto snapshot = visit_.board.snapshot();
-  Directory& directory = *visit_.context.shared.directory;
-  const Time now = utc_now();
-  auto identity = directory.identify(*snapshot, visit_.responder.request()->headers, now);
-  if (auto* refusal = std::get_if<Refusal>(&identity)) return std::move(*refusal);
-  const Key& key = *std::get<0>(identity);
-  const McpServer* server = find_server(snapshot->policy(), visit_.server->name);
-  if (server == nullptr || find_allowed_tool(*server, key, tool_.name) == nullptr)
-    return tool_not_allowed(tool_.name);
-  return directory.check_user(key, visit_.record.user, now);
-}
-
 Refusal ToolCall::circuit_is_open(Duration wait) const {
   return {.code = ErrorCode::upstream_unavailable,
           .message = fmt::format("This tool keeps failing. Please try again in {}.",
                                  duration_text(std::chrono::ceil<std::chrono::seconds>(wait))),
-          .limit = LimitName{.scope = "tool", .name = tool_.full_name, .meter = "breaker"},
+          .limit = LimitName{.scope = "tool", .name = tool().full_name, .meter = "breaker"},
           .retry_after = wait};
 }
 
 void ToolCall::admit() {
   const Instant now = instant_now();
-  if (seat_ && !end_) {
-    if (const auto refusal = check_caller_again()) return give_up(*refusal);
+  // In the time that a person takes, a key can be revoked, a cap lowered or a server moved.
+  if (seat_) {
+    if (const auto refusal = identify_again(visit_)) return give_up(*refusal);
+    choose_upstream_headers(visit_, visit_.responder.request()->headers);
+    add_operation_header();
   }
-  if (const auto wait = visit_.board.closure(tool_, visit_.record.tenant, now))
+  if (const auto wait = visit_.board.closure(tool(), visit_.record.tenant, now))
     return give_up(circuit_is_open(*wait));
 
   Ticket ticket = plain_ticket(visit_.policy(), visit_.caller());
   ticket.id = visit_.context.new_hold_id();
-  if (!tool_.limits.limits.empty()) ticket.claims.push_back({&tool_.limits, tool_.limits.name});
-  ticket.counts = {.retries = end_ ? 1 : 0, .tool_calls = 1, .tool_units = tool_.units};
-  ticket.bound.money = tool_.price_per_call;
+  if (!tool().limits.limits.empty()) ticket.claims.push_back({&tool().limits, tool().limits.name});
+  ticket.counts = {.retries = end_ ? 1 : 0, .tool_calls = 1, .tool_units = tool().units};
+  ticket.bound.money = tool().price_per_call;
   ticket.queue.wait = std::min(ticket.queue.wait, visit_.max_wait);
   if (end_) ticket.queue.wait = std::clamp<Duration>(deadline_ - now, Duration{}, ticket.queue.wait);
 
@@ -159,8 +148,9 @@ void ToolCall::on_verdict(const Verdict& verdict) {
 
 void ToolCall::commit() {
   // A result that has been paid for is then never lost for want of memory.
-  if (!std::exchange(has_room_, true)) {
-    if (const auto full = visit_.letter->lease.grow(tool_.max_result)) return give_up(*full);
+  if (room_ < tool().max_result) {
+    if (const auto full = visit_.letter->lease.grow(tool().max_result - room_)) return give_up(*full);
+    room_ = tool().max_result;
   }
   stage_ = Stage::committed;
   visit_.detach();
@@ -182,18 +172,18 @@ void ToolCall::send() {
   }
   if (task_ends_ && now >= *task_ends_) return give_up(task_out_of_time(visit_.key(), record.task));
   if (now >= deadline_) return give_up({.code = ErrorCode::upstream_timeout});
-  if (const auto wait = visit_.board.pass(tool_, record.tenant, now)) return give_up(circuit_is_open(*wait));
+  if (const auto wait = visit_.board.pass(tool(), record.tenant, now)) return give_up(circuit_is_open(*wait));
   if (!end_) {
-    deadline_ = now + tool_.timeout;
+    deadline_ = now + tool().timeout;
     visit_.context.shared.health->note_call(visit_.key());
     visit_.board.earn_passes(record.tenant, now);
   }
   seat_.reset();
 
   TripTerms terms{.timeout = deadline_ - now,
-                  .max_result = tool_.max_result,
+                  .max_result = tool().max_result,
                   .has_room = true,
-                  .may_repeat = tool_.read_only};
+                  .may_repeat = tool().read_only};
   if (task_ends_ && *task_ends_ < deadline_) {
     terms.timeout = *task_ends_ - now;
     terms.on_timeout = task_out_of_time(visit_.key(), record.task);

@@ -10,13 +10,13 @@
 
 namespace tokenweir::mcp {
 
-// For its loop's thread alone. The visit and the tool must outlive it.
+// For its loop's thread alone. The visit must outlive it.
 //
 // While it waits for a person, or for a like call to end, it holds nothing. Its operation id and its approval
 // are taken only after the ledger's grant, so that a refusal wastes neither.
 class ToolCall {
  public:
-  ToolCall(Visit& visit, const Tool& tool, const std::optional<std::string>& operation_id);
+  ToolCall(Visit& visit, const std::optional<std::string>& operation_id);
 
   void start();
   void on_client_lost(Outcome outcome);
@@ -28,6 +28,8 @@ class ToolCall {
     closing,
   };
   using Step = void (ToolCall::*)();
+
+  const Tool& tool() const { return *visit_.tool; }
 
   // Up to sending, in order.
   void check_operation();
@@ -41,12 +43,13 @@ class ToolCall {
   Cleared or_else_wait(Step step);
   void wait();
   void after(Duration delay, Step step);
-  std::optional<Refusal> check_caller_again() const;
+  void add_operation_header();
   Refusal circuit_is_open(Duration wait) const;
 
   // The ways to end.
   void replay();
   void on_trip_end(TripEnd end);
+  void note_symptom(Symptom symptom);
   std::optional<Duration> wait_before_retry(const TripEnd& end);
   void settle(const TripEnd& end, bool goes_on);
   void give_up(const Refusal& refusal);
@@ -54,7 +57,6 @@ class ToolCall {
   void close(TripEnd end);
 
   Visit& visit_;
-  const Tool& tool_;
   Stage stage_ = Stage::uncommitted;
   std::optional<Operation> operation_;
   std::optional<ApprovalGate> gate_;
@@ -65,8 +67,8 @@ class ToolCall {
 
   std::optional<Instant> task_ends_;
   Instant deadline_ = Instant::max();  // Of all its attempts together.
-  bool has_room_ = false;
-  std::optional<TripEnd> end_;  // Of its latest attempt.
+  Bytes room_;                         // What is set aside for its result.
+  std::optional<TripEnd> end_;         // Of its latest attempt.
   bool may_have_run_ = false;
   FirstResult result_;
 

@@ -1,5 +1,10 @@
+#include <fmt/core.h>
+#include <spdlog/spdlog.h>
+
+#include "core/json_object.hpp"
 #include "gateway/health/upstream_health.hpp"
 #include "gateway/mcp/tool_call.hpp"
+#include "gateway/telemetry/alerts.hpp"
 
 namespace tokenweir::mcp {
 namespace {
@@ -37,7 +42,7 @@ void ToolCall::replay() {
 }
 
 void ToolCall::on_trip_end(TripEnd end) {
-  if (end.symptom) visit_.board.note(tool_, visit_.record.tenant, *end.symptom, instant_now());
+  if (end.symptom) note_symptom(*end.symptom);
   may_have_run_ |= end.effect != Effect::not_run;
   const auto wait = wait_before_retry(end);
   settle(end, wait.has_value());
@@ -48,16 +53,26 @@ void ToolCall::on_trip_end(TripEnd end) {
   after(*wait, &ToolCall::admit);
 }
 
+void ToolCall::note_symptom(Symptom symptom) {
+  if (!visit_.board.note(tool(), visit_.record.tenant, symptom, instant_now())) return;
+  Alert alert{.type = "breaker.opened",
+              .text = fmt::format("The circuit of tool {} is open.", tool().full_name),
+              .details = ""};
+  JsonObject{alert.details}.text("tool", tool().full_name).close();
+  spdlog::warn("{}", alert.text);
+  visit_.context.shared.alerts->announce(std::move(alert));
+}
+
 std::optional<Duration> ToolCall::wait_before_retry(const TripEnd& end) {
   const SharedServices& shared = visit_.context.shared;
   const int retry = visit_.record.attempt;
-  if (!tool_.read_only || !end.retry_in || retry > visit_.key().retries.per_request) return std::nullopt;
+  if (!tool().read_only || !end.retry_in || retry > visit_.key().retries.per_request) return std::nullopt;
   if (visit_.responder.request() == nullptr || shared.draining) return std::nullopt;
   const Instant now = instant_now();
   const Duration wait =
       *end.retry_in + backoff_before(retry, std::uniform_real_distribution<double>{}(visit_.context.random));
   if (now + wait >= std::min(deadline_, task_ends_.value_or(deadline_))) return std::nullopt;
-  if (visit_.board.closure(tool_, visit_.record.tenant, now)) return std::nullopt;
+  if (visit_.board.closure(tool(), visit_.record.tenant, now)) return std::nullopt;
   return shared.health->take_retry(visit_.key()) ? std::optional{wait} : std::nullopt;
 }
 
@@ -68,7 +83,7 @@ void ToolCall::settle(const TripEnd& end, bool goes_on) {
   if (end.error && record.status != left_status) visit_.note_error(*end.error);
   record.duration = instant_now() - visit_.arrived;
   Counts counts = hold_->ticket().counts;
-  Charge charge{.cost = tool_.price_per_call,
+  Charge charge{.cost = tool().price_per_call,
                 .basis = end.effect == Effect::ran ? Basis::reported : Basis::estimated};
   if (end.effect == Effect::not_run) {
     counts.tool_calls = counts.tool_units = 0;
@@ -116,7 +131,7 @@ void ToolCall::close(TripEnd end) {
   const bool is_open = has_not_run || !end.next_round.empty();
   const bool wants_same_round = !end.next_round.empty() && end.next_round == visit_.message().round;
   const bool may_run_again =
-      has_not_run || wants_same_round || (tool_.read_only && end.effect != Effect::ran);
+      has_not_run || wants_same_round || (tool().read_only && end.effect != Effect::ran);
   const int status = end.error ? 200 : end.status;
   result_ = {end.error ? tool_error(*end.error, end.effect) : std::move(*end.payload), visit_.record.cost};
 

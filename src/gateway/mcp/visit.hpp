@@ -81,7 +81,7 @@ class Visit {
 
   Context& context;
   Board& board;
-  const Arrival arrival;
+  Arrival arrival;  // Renewed after a long wait. The letter keeps the first policy alive.
   const Instant arrived = instant_now();
   const TraceContext trace;
   UsageRecord record;
@@ -91,6 +91,7 @@ class Visit {
 
   const McpServer* server = nullptr;
   bool is_tool_call = false;
+  const Tool* tool = nullptr;           // Set once it is known that the caller may use it.
   Duration max_wait = Duration::max();  // In the queue, by its client's word.
   std::string id;                       // Of the JSON-RPC request, as written, once that is known.
   std::string session;                  // Empty if it is in none.

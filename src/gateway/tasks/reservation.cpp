@@ -19,6 +19,8 @@ constexpr std::chrono::seconds longest_lease = 24h;
 constexpr Duration longest_life = 7 * 24h;
 constexpr std::size_t most_parts = 32;
 constexpr std::size_t longest_tool = 128;
+// Use beyond a hold has passed no limit, yet is charged to those that the caller shares with its colleagues.
+constexpr std::int64_t most_used_per_reserved = 2;
 // Far below what could overflow a sum of usage records.
 constexpr std::int64_t largest_count = 1'000'000'000;
 constexpr NanoUsd largest_cost{100'000'000'000'000};
@@ -119,6 +121,17 @@ std::variant<Reservation, Refusal> extended(Reservation next, const ReservationO
   return next;
 }
 
+std::variant<Reservation, Refusal> settled_by(Reservation next, const ReservationOrder& order) {
+  Quantities used = next.reserved;
+  for (const auto& [meter, amount] : order.amounts) used[meter] = amount;
+  for (const auto& [name, meter] : declarable) {
+    if (used[meter] > most_used_per_reserved * next.reserved[meter])
+      return worded(invalid(name, "is more than twice what is reserved; extend the reservation first"));
+  }
+  next.used = used;
+  return next;
+}
+
 }  // namespace
 
 std::string Reservation::encoded() const {
@@ -194,12 +207,7 @@ std::variant<Reservation, Refusal> apply_order(const ReservationOrder& order,
   if (now >= current->expires)
     return conflict("The reservation's lease has ended, and all of it stays charged.");
   if (order.verb == Verb::reserve) return *current;
-  if (order.verb == Verb::extend) return extended(*current, order, now);
-
-  Reservation settled = *current;
-  settled.used = settled.reserved;
-  for (const auto& [meter, amount] : order.amounts) (*settled.used)[meter] = amount;
-  return settled;
+  return order.verb == Verb::extend ? extended(*current, order, now) : settled_by(*current, order);
 }
 
 Quantities share_of(const Reservation& settled, const Quantities& from, const Quantities& to, bool is_first) {

@@ -11,6 +11,8 @@
 
 namespace tokenweir {
 
+inline constexpr std::string_view reservations_route = "/tokenweir/v1/reservations";
+
 // What a caller asks of one.
 struct ReservationOrder {
   enum class Verb { reserve, extend, settle };

@@ -12,8 +12,6 @@
 
 namespace tokenweir {
 
-inline constexpr std::string_view reservations_route = "/tokenweir/v1/reservations";
-
 // Gives a callback for any thread, which runs `step` on the loop if its owner is still there.
 template <class Owner, class Value>
 Later<Value> resume_on(net::Loop& loop, std::weak_ptr<Owner> owner, void (Owner::*step)(const Value&)) {

@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view task_header = "x-tokenweir-task";
 constexpr std::string_view plan_header = "x-tokenweir-tool-plan";
+constexpr std::string_view declaring_role = "reservations";
 constexpr std::size_t longest_name = 512;
 // Each level is a claim on the ledger, so not even shadow mode lets more pass.
 constexpr std::int64_t deepest_in_shadow = 32;
@@ -180,6 +181,15 @@ std::optional<Refusal> check_task_is_named(const Key& key, std::string_view task
       .param = std::string{task_header}};
 }
 
+// A word costs nothing, so one end user could take all of its tenant's budget with a single call.
+std::optional<Refusal> check_may_declare(const Key& key) {
+  if (key.user.empty() || std::ranges::count(key.roles, declaring_role) > 0) return std::nullopt;
+  return Refusal{.code = ErrorCode::permission_denied,
+                 .message = fmt::format("A key or token of one user needs the role \"{}\" to make a "
+                                        "reservation or declare a tool plan.",
+                                        declaring_role)};
+}
+
 std::optional<Refusal> read_task_from_head(const Key& key, const net::Headers& headers,
                                            TaskReading& reading) {
   auto named = named_task(key, headers);
@@ -190,6 +200,9 @@ std::optional<Refusal> read_task_from_head(const Key& key, const net::Headers& h
     return Refusal{
         .message = fmt::format("Send the header {} once, as in \"calls=3, units=55\".", plan_header),
         .param = std::string{plan_header}};
+  }
+  if (reading.planned_calls > 0 || reading.planned_units > 0) {
+    if (auto refusal = check_may_declare(key)) return refusal;
   }
   if (!key.per_task || !reading.name.empty()) return std::nullopt;
   read_session(headers, reading);

@@ -29,6 +29,9 @@ std::variant<std::string, Refusal> named_task(const Key& key, const net::Headers
 // Refuses an empty `task` if one is required.
 std::optional<Refusal> check_task_is_named(const Key& key, std::string_view task);
 
+// Whether the caller's word is taken for work that the gateway does not see: a reservation, or a tool plan.
+std::optional<Refusal> check_may_declare(const Key& key);
+
 std::optional<Refusal> read_task_from_head(const Key& key, const net::Headers& headers, TaskReading& reading);
 std::optional<Refusal> read_task_from_body(const Key& key, const Format& format, json::LazyRoot& root,
                                            TaskReading& reading);

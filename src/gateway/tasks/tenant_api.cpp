@@ -116,6 +116,7 @@ class TenantRequest final : public net::Handler, public std::enable_shared_from_
 
   // Completes the order for a new reservation, if the caller may make one.
   std::optional<Refusal> open_order(std::string_view body) {
+    if (auto refusal = check_may_declare(key())) return refusal;
     if (!user_.empty()) order_->user = user_;
     order_->task = task_;
     order_->digest = hex(sha256(fmt::format("{}\n{}\n{}", task_, user_, body))).substr(0, 16);

@@ -12,6 +12,8 @@
 #include <prometheus/text_serializer.h>
 
 #include "gateway/health/upstream_health.hpp"
+#include "gateway/mcp/mcp.hpp"
+#include "gateway/tasks/reservation.hpp"
 
 namespace tokenweir {
 namespace {
@@ -32,9 +34,12 @@ void add(prometheus::Counter& counter, std::int64_t amount) {
   if (amount > 0) counter.Increment(static_cast<double>(amount));
 }
 
+// Its work goes on elsewhere, for as long as its caller likes.
+bool is_reservation(const UsageRecord& record) { return record.route == reservations_route; }
+
 // A retry that was refused, or whose client left, has a record and was never sent.
 bool was_sent(const UsageRecord& record) {
-  if (record.attempt == 0) return false;
+  if (record.attempt == 0 || is_reservation(record)) return false;
   return !record.retry || record.basis != Basis::none || record.outcome == Outcome::upstream_error ||
          record.outcome == Outcome::upstream_timeout;
 }
@@ -207,6 +212,12 @@ std::string Metrics::scrape(const Gauges& gauges) const {
     add_to("replica_tenant_breakers_open", "Tenants whose own circuit to a replica is open.", labels,
            health.open_tenants);
   }
+  for (const ToolHealth& health : gauges.tools) {
+    const prometheus::Labels labels{{"tool", health.tool}};
+    add_to("tool_breaker_open", "1 while a tool's circuit is open for everyone.", labels, health.is_open);
+    add_to("tool_tenant_breakers_open", "Tenants whose own circuit to a tool is open.", labels,
+           health.open_tenants);
+  }
   const auto count_in = [&](const std::string& name, const std::string& help,
                             const prometheus::Labels& labels, std::int64_t value) {
     add(prometheus::BuildCounter().Name("tokenweir_" + name).Help(help).Register(now).Add(labels), value);
@@ -299,7 +310,7 @@ void Metrics::Recorder::count(const UsageRecord& record, std::string_view model,
                                   static_cast<double>(reported));
   }
   series.cost.Observe(dollars(record.cost));
-  if (goes_on) return;
+  if (goes_on || is_reservation(record)) return;
   series.queue_wait.Observe(seconds_in(record.queued));
   if (record.first_token) series.first_token.Observe(seconds_in(*record.first_token));
   series.duration.Observe(seconds_in(record.duration));

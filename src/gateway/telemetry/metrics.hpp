@@ -14,6 +14,7 @@
 namespace tokenweir {
 
 struct ReplicaHealth;
+struct ToolHealth;
 
 // What is read at the moment of a scrape.
 struct Gauges {
@@ -23,6 +24,7 @@ struct Gauges {
   Bytes buffered;
   std::int64_t dropped_log_lines = 0;
   std::span<const ReplicaHealth> replicas;
+  std::span<const ToolHealth> tools;
 };
 
 // Thread-safe.
