@@ -1,43 +1,36 @@
 #include "core/fingerprint.hpp"
 
+#include <algorithm>
 #include <memory>
-#include <stdexcept>
+#include <new>
 
-#include <openssl/evp.h>
+#include <openssl/modes.h>
 
 #include "core/secret.hpp"
 
 namespace tokenweir {
 namespace {
 
-using CipherContext = std::unique_ptr<EVP_CIPHER_CTX, decltype(&EVP_CIPHER_CTX_free)>;
-
-CipherContext keyed_context() {
-  static const Digest key = sha256(new_secret(""));
-  CipherContext context{EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free};
-  if (context && EVP_EncryptInit_ex(context.get(), EVP_aes_128_gcm(), nullptr, key.data(), nullptr) != 1)
-    context.reset();
-  return context;
+// GCM asks its cipher for the hash key and for a mask. Nothing is encrypted or shown, so a secret serves as
+// both.
+void give_secret(const unsigned char* /*block*/, unsigned char* out, const void* /*key*/) {
+  static const Digest secret = sha256(new_secret(""));
+  std::copy_n(secret.begin(), sizeof(Fingerprint), out);
 }
 
 }  // namespace
 
+// Through EVP, each call would cost as much as hashing several kilobytes.
 Fingerprint fingerprint(std::initializer_list<std::string_view> parts) {
-  thread_local const CipherContext context = keyed_context();
+  thread_local const std::unique_ptr<GCM128_CONTEXT, decltype(&CRYPTO_gcm128_release)> context{
+      CRYPTO_gcm128_new(nullptr, give_secret), CRYPTO_gcm128_release};
+  if (!context) throw std::bad_alloc{};
   constexpr std::array<std::uint8_t, 12> nonce{};
+  CRYPTO_gcm128_setiv(context.get(), nonce.data(), nonce.size());
+  for (const std::string_view part : parts)
+    CRYPTO_gcm128_aad(context.get(), reinterpret_cast<const std::uint8_t*>(part.data()), part.size());
   Fingerprint tag{};
-  int written = 0;
-  bool works = context && EVP_EncryptInit_ex(context.get(), nullptr, nullptr, nullptr, nonce.data()) == 1;
-  for (const std::string_view part : parts) {
-    const auto* bytes = reinterpret_cast<const std::uint8_t*>(part.data());
-    const auto size = static_cast<int>(part.size());
-    works = works && (size == 0 || EVP_EncryptUpdate(context.get(), nullptr, &written, bytes, size) == 1);
-  }
-  if (!works || EVP_EncryptFinal_ex(context.get(), tag.data(), &written) != 1 ||
-      EVP_CIPHER_CTX_ctrl(context.get(), EVP_CTRL_AEAD_GET_TAG, static_cast<int>(tag.size()), tag.data()) !=
-          1) {
-    throw std::runtime_error("OpenSSL cannot compute GMAC");
-  }
+  CRYPTO_gcm128_tag(context.get(), tag.data(), tag.size());
   return tag;
 }
 

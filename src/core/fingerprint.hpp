@@ -8,7 +8,7 @@
 
 namespace tokenweir {
 
-// GMAC under a key that is made at start. Nobody can choose two texts that have the same one, as long as no
+// GHASH under a key that is made at start. Nobody can choose two texts that have the same one, as long as no
 // fingerprint ever leaves the process.
 using Fingerprint = std::array<std::uint8_t, 16>;
 

@@ -1,114 +1,113 @@
-#include <boost/asio/executor_work_guard.hpp>
-#include <boost/asio/post.hpp>
+#include <cerrno>
+#include <csignal>
+#include <iterator>
+
+#include <absl/cleanup/cleanup.h>
+#include <sys/eventfd.h>
 
 #include "net/loop_core.hpp"
 
 namespace tokenweir::net {
 namespace {
 
-void await_signal(Loop::Core::Signal& signal) {
-  signal.set.async_wait([&signal](const boost::system::error_code& error, int) {
-    if (error) return;
-    await_signal(signal);
-    signal.task();
-  });
+thread_local const Loop* running_here = nullptr;
+std::array<std::atomic<int>, NSIG> bell_of_signal;
+
+void ring_for_signal(int signal) {
+  const int interrupted_errno = errno;
+  ::eventfd_write(bell_of_signal[signal], 1);
+  errno = interrupted_errno;
 }
 
 }  // namespace
 
-Loop::Loop() : core_{std::make_unique<Core>()} {}
+class Loop::Core::Signal {
+ public:
+  Signal(Poller& poller, int number, Task task)
+      : number_{number}, task_{std::move(task)}, bell_{poller, [this](Readiness) { deliver(); }} {
+    // As a semaphore, so that two signals are two calls.
+    bell_.read_always(Descriptor{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC | EFD_SEMAPHORE)});
+    bell_of_signal.at(number) = bell_.descriptor();
+    std::signal(number, ring_for_signal);
+  }
+  ~Signal() { std::signal(number_, SIG_DFL); }
 
-Loop::~Loop() = default;
+ private:
+  void deliver() {
+    bell_.clear_count();
+    task_();
+  }
 
-void Loop::run() {
-  const auto keep_running = boost::asio::make_work_guard(core_->io);
-  core_->io.run();
-  core_->io.restart();
+  int number_;
+  Task task_;
+  Watch bell_;
+};
+
+Loop::Core::Core(Loop& loop)
+    : resolver{std::in_place, loop}, bell{poller, [this](Readiness) { take_mail(); }} {
+  bell.read_always(Descriptor{::eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)});
 }
 
-void Loop::stop() { core_->io.stop(); }
+Loop::Core::~Core() = default;
 
-void Loop::post(Task task) { boost::asio::post(core_->io, std::move(task)); }
+void Loop::Core::take_mail() {
+  bell.clear_count();
+  const std::lock_guard lock{mail_mutex};
+  std::ranges::move(mail, std::back_inserter(tasks));
+  mail.clear();
+}
+
+// What these tasks post waits for the next turn, so that it can't starve I/O.
+void Loop::Core::run_tasks() {
+  running.swap(tasks);
+  auto next = running.begin();
+  while (next != running.end() && !stopping) std::exchange(*next++, nullptr)();
+  tasks.insert(tasks.begin(), std::move_iterator{next}, std::move_iterator{running.end()});
+  running.clear();
+}
+
+Loop::Loop() : core_{std::make_unique<Core>(*this)} {}
+
+// What a dropped task owns may still use the loop as it ends.
+Loop::~Loop() {
+  core_->resolver.reset();
+  core_->running.clear();
+  for (core_->take_mail(); !core_->tasks.empty(); core_->take_mail()) std::exchange(core_->tasks, {});
+}
+
+void Loop::run() {
+  const absl::Cleanup restore = [outer = std::exchange(running_here, this)] { running_here = outer; };
+  while (!core_->stopping) {
+    core_->poller.gather(/*may_block=*/core_->tasks.empty());
+    while (!core_->stopping && core_->poller.deliver_one()) {
+    }
+    core_->run_tasks();
+  }
+  core_->stopping = false;
+}
+
+// Other threads ring under the lock, because the loop may be destroyed as soon as it has heard.
+void Loop::stop() {
+  const std::lock_guard lock{core_->mail_mutex};
+  core_->stopping = true;
+  ::eventfd_write(core_->bell.descriptor(), 1);
+}
+
+void Loop::post(Task task) {
+  if (running_here == this) return core_->tasks.push_back(std::move(task));
+  const std::lock_guard lock{core_->mail_mutex};
+  if (core_->mail.empty()) ::eventfd_write(core_->bell.descriptor(), 1);
+  core_->mail.push_back(std::move(task));
+}
 
 void Loop::on_signal(int signal, Task task) {
-  await_signal(core_->signals.emplace_back(core_->io, signal, std::move(task)));
+  core_->signals.emplace_back(core_->poller, signal, std::move(task));
 }
 
 void Timer::set(Instant due) { loop_.core().timers.set(*this, due); }
 
 void Timer::cancel() {
   if (is_set()) loop_.core().timers.remove(*this);
-}
-
-void TimerHeap::place(std::size_t position, Slot slot) {
-  slots_[position] = slot;
-  slot.timer->position_ = position;
-}
-
-void TimerHeap::reorder(std::size_t position) {
-  const Slot moving = slots_[position];
-  while (position > 0 && moving.key < slots_[(position - 1) / 2].key) {
-    place(position, slots_[(position - 1) / 2]);
-    position = (position - 1) / 2;
-  }
-  for (std::size_t child = 2 * position + 1; child < slots_.size(); child = 2 * position + 1) {
-    if (child + 1 < slots_.size() && slots_[child + 1].key < slots_[child].key) ++child;
-    if (slots_[child].key >= moving.key) break;
-    place(position, slots_[child]);
-    position = child;
-  }
-  place(position, moving);
-}
-
-void TimerHeap::set(Timer& timer, Instant due) {
-  timer.due_ = due;
-  if (!timer.is_set()) {
-    timer.position_ = slots_.size();
-    slots_.push_back({due, &timer});
-  } else if (due < slots_[timer.position_].key) {
-    slots_[timer.position_].key = due;
-  } else {
-    return;
-  }
-  reorder(timer.position_);
-  set_alarm();
-}
-
-void TimerHeap::remove(Timer& timer) {
-  const std::size_t position = std::exchange(timer.position_, Timer::unset);
-  const Slot last = slots_.back();
-  slots_.pop_back();
-  if (position == slots_.size()) return;
-  slots_[position] = last;
-  reorder(position);
-}
-
-void TimerHeap::set_alarm() {
-  if (slots_.empty() || slots_.front().key >= alarm_at_) return;
-  alarm_at_ = slots_.front().key;
-  alarm_.expires_at(alarm_at_);
-  alarm_.async_wait([this](const boost::system::error_code& error) {
-    if (!error) fire_due();
-  });
-}
-
-void TimerHeap::fire_due() {
-  const Instant now = instant_now();
-  alarm_at_ = Instant::min();  // Tasks that set timers must not each reset the alarm.
-  // A bounded round, so that a timer that keeps setting itself can't starve I/O.
-  for (std::size_t round = 2 * slots_.size(); round > 0 && !slots_.empty() && slots_.front().key <= now;
-       --round) {
-    Timer& timer = *slots_.front().timer;
-    if (timer.due_ > slots_.front().key) {
-      slots_.front().key = timer.due_;
-      reorder(0);
-    } else {
-      remove(timer);
-      timer.task_();
-    }
-  }
-  alarm_at_ = Instant::max();
-  set_alarm();
 }
 
 }  // namespace tokenweir::net

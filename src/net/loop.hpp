@@ -24,7 +24,7 @@ class Loop {
   void stop();
   void post(Task task);
 
-  // Calls `task` each time the process gets the signal.
+  // Calls `task` each time the process gets the signal. Only one loop may ask for each.
   void on_signal(int signal, Task task);
 
   // Defined in net/loop_core.hpp, for this folder alone.

@@ -1,60 +1,43 @@
-// The Asio side of a loop. Slow to compile, so only the few files that need Asio itself include it.
+// What a loop is made of, for the few files that wait on descriptors themselves.
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <list>
+#include <mutex>
+#include <optional>
 #include <vector>
 
-#include <boost/asio/basic_waitable_timer.hpp>
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/signal_set.hpp>
-
 #include "net/loop.hpp"
+#include "net/poller.hpp"
+#include "net/resolver.hpp"
+#include "net/timer_heap.hpp"
 
 namespace tokenweir::net {
 
-// A concrete executor: the type-erased default costs a third more CPU for each request.
-using Executor = boost::asio::io_context::executor_type;
-
-// All of a loop's timers, on one of Asio's, which is reset only when the earliest moves forward.
-class TimerHeap {
- public:
-  explicit TimerHeap(const Executor& executor) : alarm_{executor} {}
-
-  void set(Timer& timer, Instant due);
-  void remove(Timer& timer);
-
- private:
-  struct Slot {
-    Instant key;  // Never later than the timer is due; it is caught up when it is reached.
-    Timer* timer;
-  };
-
-  void place(std::size_t position, Slot slot);
-  void reorder(std::size_t position);
-  void set_alarm();
-  void fire_due();
-
-  using Clock = std::chrono::steady_clock;
-  std::vector<Slot> slots_;
-  boost::asio::basic_waitable_timer<Clock, boost::asio::wait_traits<Clock>, Executor> alarm_;
-  Instant alarm_at_ = Instant::max();
-};
-
+// Only the last three members are for other threads too.
 struct Loop::Core {
-  struct Signal {
-    Signal(boost::asio::io_context& context, int number, Task action)
-        : set{context, number}, task{std::move(action)} {}
+  class Signal;
 
-    boost::asio::signal_set set;
-    Task task;
-  };
+  explicit Core(Loop& loop);
+  ~Core();
+
+  void take_mail();
+  void run_tasks();
 
   // Every read lands here and is used up before the next, so an idle connection owns no buffer.
   std::array<char, 65536> read_buffer;
-  boost::asio::io_context io{1};
-  TimerHeap timers{io.get_executor()};
+  Poller poller;
+  TimerHeap timers{poller};
+  std::optional<Resolver> resolver;
   std::list<Signal> signals;
+  std::vector<Task> tasks;
+  std::vector<Task> running;
+  Watch bell;  // Rung when there is mail, and to stop.
+
+  std::atomic<bool> stopping = false;
+  std::mutex mail_mutex;
+  std::vector<Task> mail;  // Tasks from other threads.
 };
 
 }  // namespace tokenweir::net

@@ -1,11 +1,8 @@
 #include "net/transport.hpp"
 
+#include <cerrno>
 #include <optional>
-
-#include <boost/asio/connect.hpp>
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/post.hpp>
-#include <unistd.h>
+#include <system_error>
 
 #include "net/channel.hpp"
 #include "net/loop_core.hpp"
@@ -13,44 +10,49 @@
 namespace tokenweir::net {
 namespace {
 
-using boost::asio::ip::tcp;
-using boost::system::error_code;
 using Next = Progress::Next;
-using Socket = boost::asio::basic_stream_socket<tcp, Executor>;
-using Resolver = boost::asio::ip::basic_resolver<tcp, Executor>;
+
+Readiness readiness_for(Next next) { return next == Next::await_readable ? readable : writable; }
+
+// What is needed only until a socket is connected.
+struct Dialling {
+  std::string host;
+  std::shared_ptr<const TlsContext> tls;
+  std::shared_ptr<Lookup> lookup;
+  std::vector<SocketAddress> addresses;
+  std::size_t tried = 0;
+};
 
 class SocketTransport final : public Transport, public std::enable_shared_from_this<SocketTransport> {
  public:
   SocketTransport(Loop& loop, std::shared_ptr<User> user)
-      : core_{loop.core()}, socket_{core_.io.get_executor()}, user_{std::move(user)} {}
+      : loop_{loop},
+        socket_{loop.core().poller, [this](Readiness ready) { on_ready(ready); }},
+        user_{std::move(user)} {}
 
   void start_accepted(int descriptor, const TlsContext* tls) {
-    error_code error;
-    // The family matters only for naming addresses, which this socket is never asked to do.
-    if (socket_.assign(tcp::v6(), descriptor, error)) {
-      ::close(descriptor);
-      return soon([failure = error.message()](SocketTransport& self) { self.fail(failure); });
-    }
+    socket_.reset(Descriptor{descriptor});
     start_channel(tls, "");
   }
 
   void start_connecting(const Url& url, std::shared_ptr<const TlsContext> tls) {
-    error_code not_an_address;
-    const auto address = boost::asio::ip::make_address(url.host, not_an_address);
-    if (!not_an_address) return connect_to({{address, url.port}}, url.host, std::move(tls));
-
-    resolver_ = std::make_unique<Resolver>(core_.io.get_executor());
-    resolver_->async_resolve(url.host, std::to_string(url.port), Resolver::numeric_service,
-                             [self = shared_from_this(), host = url.host, context = std::move(tls)](
-                                 const error_code& error, const Resolver::results_type& found) {
-                               if (error)
-                                 return self->fail("cannot resolve " + host + ": " + error.message());
-                               if (self->user_) self->connect_to({found.begin(), found.end()}, host, context);
-                             });
+    dialling_ = std::make_unique<Dialling>(Dialling{url.host, std::move(tls)});
+    if (const auto address = IpAddress::parse(url.host)) {
+      dialling_->addresses = {SocketAddress::of({*address, url.port})};
+      return dial(0);
+    }
+    dialling_->lookup = std::make_shared<Lookup>(
+        Lookup{url.host, url.port, [this](std::vector<SocketAddress> found, const std::string& failure) {
+                 if (found.empty()) return fail_soon("cannot resolve " + dialling_->host + ": " + failure);
+                 dialling_->addresses = std::move(found);
+                 dial(0);
+               }});
+    loop_.core().resolver->start(dialling_->lookup);
   }
 
   void start_tls(const TlsContext& tls, const std::string& server_name) override {
     open_ = false;
+    read_awaits_ = 0;
     start_channel(&tls, server_name);
   }
 
@@ -65,7 +67,7 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     if (!std::exchange(just_read_, false) || size > small || backlog() > 0) return write_now(parts);
     staged_.reserve(size);
     for (const std::string_view part : parts) staged_.append(part);
-    soon([](SocketTransport& self) { self.write_staged(); });
+    soon<&SocketTransport::write_staged>();
   }
 
   void write_staged() {
@@ -97,7 +99,7 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
   void set_reading(bool reading) override {
     if (std::exchange(reading_, reading) || !reading || !open_) return;
     // TLS may have bytes of its own that the socket won't announce.
-    soon([](SocketTransport& self) { self.read(); });
+    soon<&SocketTransport::read>();
   }
 
   void end_writing() override {
@@ -108,65 +110,87 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
 
   void close() override {
     write_staged();
-    error_code ignored;
-    std::ignore = socket_.close(ignored);
-    // Names are resolved one at a time, so abandoned ones must not keep those that follow waiting.
-    if (resolver_) resolver_->cancel();
+    socket_.reset();
+    dialling_.reset();
     drop_backlog();
     user_.reset();
   }
 
   void reset() override {
-    error_code ignored;
-    std::ignore = socket_.set_option(Socket::linger{true, 0}, ignored);
+    const linger at_once{.l_onoff = 1, .l_linger = 0};
+    if (user_) ::setsockopt(socket_.descriptor(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
     close();
   }
 
  private:
-  template <class Step>
-  void soon(Step&& step) {
-    boost::asio::post(socket_.get_executor(), [self = shared_from_this(), run = std::forward<Step>(step)] {
-      if (self->user_) run(*self);
+  template <void (SocketTransport::*step)()>
+  void soon() {
+    loop_.post([self = shared_from_this()] {
+      if (self->user_) ((*self).*step)();
     });
   }
 
-  void connect_to(const std::vector<tcp::endpoint>& endpoints, const std::string& host,
-                  std::shared_ptr<const TlsContext> tls) {
-    boost::asio::async_connect(socket_, endpoints,
-                               [self = shared_from_this(), host, context = std::move(tls)](
-                                   const error_code& error, const tcp::endpoint&) {
-                                 if (error) return self->fail("cannot connect: " + error.message());
-                                 if (!self->user_) return;
-                                 error_code ignored;
-                                 std::ignore = self->socket_.set_option(tcp::no_delay{true}, ignored);
-                                 self->start_channel(context.get(), host);
-                               });
+  void fail_soon(std::string failure) {
+    loop_.post([self = shared_from_this(), failure = std::move(failure)] { self->fail(failure); });
+  }
+
+  // Tries the next address. `error` is what the last one gave.
+  void dial(int error) {
+    while (dialling_->tried < dialling_->addresses.size()) {
+      SocketAddress& address = dialling_->addresses[dialling_->tried++];
+      socket_.reset();
+      Descriptor socket = address.open_socket();
+      if (socket && (::connect(socket.get(), address.get(), address.size) == 0 || errno == EINPROGRESS)) {
+        socket_.reset(std::move(socket));
+        return await(read_awaits_, writable);
+      }
+      error = errno;
+    }
+    fail_soon("cannot connect: " + std::generic_category().message(error));
+  }
+
+  void on_dialled() {
+    int error = 0;
+    socklen_t size = sizeof error;
+    if (::getsockopt(socket_.descriptor(), SOL_SOCKET, SO_ERROR, &error, &size) != 0) error = errno;
+    if (error != 0) return dial(error);
+    const auto dialled = std::move(dialling_);
+    start_channel(dialled->tls.get(), dialled->host);
   }
 
   void start_channel(const TlsContext* tls, const std::string& server_name) {
-    error_code ignored;
-    if (tls != nullptr) std::ignore = socket_.native_non_blocking(true, ignored);
-    channel_.emplace(socket_.native_handle(), tls, server_name);
-    soon([](SocketTransport& self) { self.shake_hands(); });
+    channel_.emplace(socket_.descriptor(), tls, server_name);
+    soon<&SocketTransport::shake_hands>();
   }
 
-  // Runs `step` when the socket is ready for what the channel asked. `awaited` keeps that to one at a time.
-  void await(Next next, bool SocketTransport::* awaited, void (SocketTransport::*step)()) {
-    if (std::exchange(this->*awaited, true)) return;
-    socket_.async_wait(next == Next::await_readable ? Socket::wait_read : Socket::wait_write,
-                       [self = shared_from_this(), awaited, step](const error_code& error) {
-                         (*self).*awaited = false;
-                         if (error) return self->fail(error.message());
-                         if (self->user_) ((*self).*step)();
-                       });
+  void await(Readiness& awaits, Readiness what) {
+    awaits = what;
+    watch();
+  }
+
+  void watch() {
+    if (user_ && !socket_.want(read_awaits_ | write_awaits_))
+      fail_soon("the kernel cannot watch another socket");
+  }
+
+  void on_ready(Readiness ready) {
+    const auto self = shared_from_this();
+    if ((ready & read_awaits_) != 0) {
+      read_awaits_ = 0;
+      dialling_ ? on_dialled() : open_ ? read() : shake_hands();
+    }
+    if (user_ && (ready & write_awaits_) != 0) {
+      write_awaits_ = 0;
+      flush_and_tell();
+    }
+    watch();
   }
 
   void shake_hands() {
     const Next next = channel_->shake_hands();
     if (next == Next::closed) return fail("the peer closed the connection during the TLS handshake");
     if (next == Next::failed) return fail(channel_->failure());
-    if (next != Next::go_on)
-      return await(next, &SocketTransport::read_awaited_, &SocketTransport::shake_hands);
+    if (next != Next::go_on) return await(read_awaits_, readiness_for(next));
     open_ = true;
     const auto user = user_;
     user->on_open();
@@ -175,22 +199,20 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
 
   // One read a turn, so that a fast peer can't keep the loop to itself.
   void read() {
-    if (!reading_) return;
-    const Progress progress = channel_->read(core_.read_buffer);
+    if (!reading_ || !open_) return;
+    auto& buffer = loop_.core().read_buffer;
+    const Progress progress = channel_->read(buffer);
     if (progress.bytes > 0) {
       just_read_ = true;
       const auto user = user_;
-      user->on_bytes({core_.read_buffer.data(), progress.bytes});
+      user->on_bytes({buffer.data(), progress.bytes});
       if (!user_ || !open_) return;
     }
     if (progress.next == Next::closed) return fail("");
     if (progress.next == Next::failed) return fail(channel_->failure());
     if (!reading_) return;
-    if (progress.next == Next::go_on) return soon([](SocketTransport& self) { self.read(); });
-    // For the same reason as a write, it waits for the end of the turn.
-    soon([next = progress.next](SocketTransport& self) {
-      self.await(next, &SocketTransport::read_awaited_, &SocketTransport::read);
-    });
+    if (progress.next == Next::go_on) return soon<&SocketTransport::read>();
+    await(read_awaits_, readiness_for(progress.next));
   }
 
   void flush() {
@@ -210,7 +232,7 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
       unwritable_ = true;
       drop_backlog();
     } else if (next != Next::go_on) {
-      await(next, &SocketTransport::write_awaited_, &SocketTransport::flush_and_tell);
+      await(write_awaits_, readiness_for(next));
     }
   }
 
@@ -233,9 +255,9 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     if (user) user->on_closed(failure);
   }
 
-  Loop::Core& core_;
-  Socket socket_;
-  std::unique_ptr<Resolver> resolver_;
+  Loop& loop_;
+  Watch socket_;
+  std::unique_ptr<Dialling> dialling_;
   std::optional<Channel> channel_;
   std::shared_ptr<User> user_;  // Null once closed.
   std::string staged_;
@@ -245,8 +267,9 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
   bool open_ = false;
   bool reading_ = true;
   bool unwritable_ = false;
-  bool read_awaited_ = false;
-  bool write_awaited_ = false;
+  // Through TLS, either may have to wait for either. Connecting and handshakes count as reading.
+  Readiness read_awaits_ = 0;
+  Readiness write_awaits_ = 0;
 };
 
 }  // namespace

@@ -29,7 +29,7 @@ class Transport {
     virtual void on_closed(const std::string& failure) = 0;
   };
 
-  // Takes over an accepted socket.
+  // Takes over an accepted socket, which must not block.
   static std::shared_ptr<Transport> adopt(Loop& loop, int descriptor, const TlsContext* tls,
                                           std::shared_ptr<User> user);
   // Resolves the name and tries each of its addresses. The user times this.

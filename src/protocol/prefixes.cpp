@@ -59,14 +59,13 @@ class Chain {
     }
   }
 
-  // Of all that has been added.
+  // Of all that has been added. It must not leave the process.
   Digest link() {
-    // SHA-256 of a long conversation would cost more than all else that is done with it.
-    const Fingerprint added = fingerprint({text_});
-    text_.assign(last_.begin(), last_.end()).append(added.begin(), added.end());
-    last_ = sha256(text_);
-    text_.clear();
-    return last_;
+    const Fingerprint all = fingerprint({text_});
+    text_.assign(all.begin(), all.end());
+    Digest digest{};
+    std::ranges::copy(all, digest.begin());
+    return digest;
   }
 
   Tokens markers() const { return markers_; }
@@ -114,8 +113,7 @@ class Chain {
     markers_ += name_and_layout + Tokens{std::ssize(marker.source())};
   }
 
-  std::string text_;  // What has been added since the last link.
-  Digest last_{};
+  std::string text_;
   Tokens markers_;
 };
 

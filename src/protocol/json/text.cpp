@@ -64,6 +64,23 @@ void append_character(std::string& out, std::int32_t code) {
   out.append(reinterpret_cast<const char*>(bytes.data()), size);
 }
 
+// Whether each escape is surely one of the usual short ones. It has no branch, so text passes at vector
+// speed.
+bool has_only_usual_escapes(std::string_view written) {
+  constexpr std::size_t looked_back = 3;
+  if (written.substr(0, looked_back).find('\\') != npos || written.ends_with('\\')) return false;
+  const auto is = [written](std::size_t at, char byte) {
+    return static_cast<std::uint8_t>(written[at] == byte);
+  };
+  std::uint8_t doubts = 0;
+  for (std::size_t at = looked_back; at < written.size(); ++at) {
+    const auto usual = is(at, 'n') | is(at, '"') | is(at, '\\') | is(at, 't') | is(at, 'r');
+    const auto after_just_two = is(at - 2, '\\') & ~is(at - 3, '\\');
+    doubts |= static_cast<std::uint8_t>(is(at - 1, '\\') & ~usual & ~after_just_two);
+  }
+  return doubts == 0;
+}
+
 bool is_escaped(std::string_view text, std::size_t at) {
   std::size_t run_start = at;
   while (run_start > 0 && text[run_start - 1] == '\\') --run_start;
@@ -125,6 +142,7 @@ std::string_view after_name(std::string_view object, std::string_view name) {
 }  // namespace
 
 bool has_valid_escapes(std::string_view written) {
+  if (has_only_usual_escapes(written)) return true;
   for (std::size_t at = written.find('\\'); at != npos; at = written.find('\\')) {
     written.remove_prefix(at);
     if (!take_escape(written)) return false;
@@ -165,6 +183,8 @@ std::string_view find_container(std::string_view object, std::string_view name) 
 }
 
 std::string_view find_string(std::string_view object, std::string_view name) {
+  // Most often it is absent, which this finds out far sooner.
+  if (object.empty() || memmem(object.data(), object.size(), name.data(), name.size()) == nullptr) return {};
   const std::string_view rest = after_name(object, name);
   if (rest.data() == nullptr || !without_leading_space(rest).empty()) return {};
   // What follows a name stops short of the next string, which here is the value.
