@@ -56,6 +56,7 @@ Fault UsageQuestion::set(std::string_view name, std::string_view value) {
     time = parse_time(value);
     if (!time)
       return must_be(name, "a UTC date such as 2027-03-01 or a time such as 2027-03-01T09:00:00Z", value);
+    if (query.from && query.to && *query.from > *query.to) return "`from` is later than `to`";
   } else if (name == "format") {
     format = named_in<Format>(std::to_array<std::string_view>({"json", "csv", "jsonl"}), value);
     if (!format) return must_be(name, "json, csv or jsonl", value);

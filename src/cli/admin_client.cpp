@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "config/admin_access.hpp"
+#include "config/node_access.hpp"
 #include "core/text.hpp"
 #include "net/whole_fetch.hpp"
 #include "protocol/json/document.hpp"

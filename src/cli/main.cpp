@@ -11,13 +11,19 @@
 #include "cli/commands.hpp"
 
 namespace tokenweir::cli {
+namespace {
+
+// With a shell variable that is not set, `block acme --user "$NAME"` would block all of the tenant.
+std::string fault_if_empty(const std::string& value) { return value.empty() ? "must not be empty" : ""; }
+
+}  // namespace
 
 void Options::required(const std::string& name, std::string& target, const std::string& help) {
-  command_.add_option(name, target, help)->required();
+  command_.add_option(name, target, help)->required()->check(fault_if_empty);
 }
 
 void Options::text(const std::string& name, std::string& target, const std::string& help) {
-  command_.add_option(name, target, help)->capture_default_str();
+  command_.add_option(name, target, help)->capture_default_str()->check(fault_if_empty);
 }
 
 void Options::texts(const std::string& name, std::vector<std::string>& target, const std::string& help) {

@@ -8,6 +8,7 @@
 #include "admin/usage_question.hpp"
 #include "cli/commands.hpp"
 #include "cli/config_file.hpp"
+#include "config/node_access.hpp"
 #include "core/text.hpp"
 #include "store/usage_reader.hpp"
 
@@ -138,7 +139,7 @@ void print_totals(UsageReader& reader, UsageQuestion question) {
 
 int run_usage(const Settings& settings) {
   const UsageQuestion question = question_of(settings);
-  UsageReader reader{settings.data_dir.empty() ? load_or_throw(settings.config).policy->server.data_dir
+  UsageReader reader{settings.data_dir.empty() ? data_dir_of(settings.config)
                                                : std::filesystem::path{settings.data_dir}};
   question.about == About::records ? print_records(reader, question) : print_totals(reader, question);
   if (std::fflush(stdout) != 0) throw std::runtime_error("cannot write the output");

@@ -4,7 +4,7 @@
 #include <stdexcept>
 #include <system_error>
 
-#include "config/admin_access.hpp"
+#include "config/node_access.hpp"
 #include "config/tenant_reading.hpp"
 
 namespace tokenweir {
@@ -13,6 +13,10 @@ namespace {
 using namespace config;
 
 constexpr Bytes max_config_file = mebibytes(256);
+
+std::filesystem::path default_data_dir(const std::filesystem::path& folder) {
+  return (folder / "tokenweir-data").lexically_normal();
+}
 
 LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, const Environment& environment,
                    bool check_files) {
@@ -30,7 +34,7 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   Source source{report, remembering, std::filesystem::absolute(file, ignored).parent_path(), check_files};
   const Field root = Field{source, *tree.root, {tree.root->line}}.as(Section::root);
   auto policy = std::make_shared<Policy>();
-  policy->server.data_dir = (source.folder / "tokenweir-data").lexically_normal();
+  policy->server.data_dir = default_data_dir(source.folder);
   Draft draft{.policy = *policy, .reads_files = check_files};
   source.has_shared_store = static_cast<bool>(root["store"]);
   read_server(root, draft);
@@ -99,6 +103,12 @@ AdminAccess admin_access_of(const std::filesystem::path& file) {
   if (access.token.empty())
     throw std::runtime_error(file.string() + " sets no admin.token, so the admin port is closed");
   return access;
+}
+
+std::filesystem::path data_dir_of(const std::filesystem::path& file) {
+  std::optional<std::filesystem::path> path;
+  read_part(file, process_environment, [&](const Field& root) { path = root["data_dir"].path(); });
+  return path.value_or(default_data_dir(std::filesystem::absolute(file).parent_path()));
 }
 
 LoadedConfig parse_config(const std::string& yaml, const std::filesystem::path& file,

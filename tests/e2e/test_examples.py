@@ -97,7 +97,7 @@ def test_one_of_40_labs_can_fill_both_machines_and_the_rest_still_go_first(rig):
 
 
 def test_the_long_context_customer_is_served_within_retry_and_tool_budgets(rig):
-    engine, server = rig.engine(kv_tokens=1048576), tools.ToolServer()
+    engine, server = rig.engine(kv_tokens=1048576, context_window=262144), tools.ToolServer()
     try:
         gateway = serve(
             rig, "long-context.yaml", {"gpu": engine.root, "tools": server.url.removesuffix("/mcp")}

@@ -423,6 +423,33 @@ def test_the_commands_do_all_that_an_operator_needs(rig, engine, monkeypatch, tm
     assert len(cli("tenants list").splitlines()) == 1 + 1002
 
 
+def test_a_slip_on_the_command_line_never_widens_a_command_or_drops_a_cap(rig, engine, monkeypatch):
+    gateway = rig.gateway(engine, tiers=TIERS)
+    monkeypatch.setenv("TOKENWEIR_ADMIN_TOKEN", ADMIN_TOKEN)
+    for line in (
+        "block acme --reason r --user",
+        "risk block acme --reason r --key",
+        "keys create --tenant acme --name k --expires",
+        "tenants remove",
+    ):
+        assert (
+            "must not be empty" in run(*line.split(), "", "--admin-url", gateway.admin_url, status=2).stderr
+        )
+    for flags, twice in (
+        ("--set limits.spend=$5/day --set limits.spend=$50/month", "limits.spend"),
+        ("--unset limits --set limits.spend=$5/day", "limits"),
+        ("--tier free --set tier=paid", "tier"),
+    ):
+        done = run("tenants", "set", "new", *flags.split(), "--admin-url", gateway.admin_url, status=1)
+        assert f"{twice} is given twice" in done.stderr
+    assert Admin(gateway).get("/audit")["entries"] == []
+    both = ("--set", "limits.spend=$5/day", "--set", "limits.concurrency=2")
+    run("tenants", "set", "new", *both, "--admin-url", gateway.admin_url)
+    assert Admin(gateway).get("/tenants/new")["settings"] == {
+        "limits": {"spend": "$5/day", "concurrency": "2"}
+    }
+
+
 def test_a_command_needs_only_the_admin_section_of_the_file(rig, engine, tmp_path):
     gateway = rig.gateway(engine)
     admin = {"listen": gateway.admin_url.removeprefix("http://"), "token": ADMIN_TOKEN}

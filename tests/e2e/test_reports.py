@@ -123,7 +123,27 @@ def test_a_bad_question_names_its_parameter(rig, engine):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["--newest"], ["--json", "--format", "csv"], ["--export", "--sort", "name"]]
+    "arguments",
+    [
+        ["--newest"],
+        ["--json", "--format", "csv"],
+        ["--export", "--sort", "name"],
+        ["--from", "2027-03-02", "--to", "2027-03-01"],
+    ],
 )
 def test_the_command_ignores_no_option(tmp_path, arguments):
     assert "no database" not in run("usage", "--data-dir", tmp_path, *arguments, status=1).stderr
+
+
+def test_the_command_needs_none_of_the_files_secrets(rig, engine):
+    gateway = rig.gateway(engine)
+    gateway.chat().ok()
+    gateway.usage_at_rest(requests=1)
+    locked = {"admin": {"token": "${NOT_SET_HERE}"}, "upstreams": {"up": {"api_key": "${NOT_SET_HERE}"}}}
+    beside = gateway.file.with_name("beside.yaml")
+    beside.write_text(json.dumps(locked))
+    elsewhere = rig.folder / "elsewhere" / "tokenweir.yaml"
+    elsewhere.parent.mkdir()
+    elsewhere.write_text(json.dumps(locked | {"data_dir": str(gateway.file.parent / "tokenweir-data")}))
+    for file in (beside, elsewhere):
+        assert json.loads(run("usage", "--config", file, "--json").stdout)["requests"] == 1

@@ -13,14 +13,24 @@
 namespace tokenweir::cli::manage {
 namespace {
 
-void set_at(Object& object, std::string_view path, const std::string& source) {
-  const std::string_view name = path.substr(0, path.find('.'));
-  if (name.size() == path.size()) {
+// `from` is where the part of the path that is inside `object` begins. No value is ever replaced: of two caps
+// given one after the other, the first would be lost.
+void set_at(Object& object, std::string_view path, const std::string& source, std::size_t from = 0) {
+  const std::size_t dot = path.find('.', from);
+  const std::string_view name = path.substr(0, dot).substr(from);
+  const bool is_last = dot == std::string_view::npos;
+  const bool is_given = std::ranges::any_of(object, [&](const auto& member) { return member.first == name; });
+  if (is_given && (is_last || !object[name].is_object())) {
+    throw std::runtime_error(fmt::format(
+        R"({} is given twice; for several limits on one meter, give a list: ["$5/day","$50/month"])",
+        printable(path.substr(0, dot))));
+  }
+  if (is_last) {
     object.set(name, source);
     return;
   }
   Object inner = object.object(name);
-  set_at(inner, path.substr(name.size() + 1), source);
+  set_at(inner, path, source, dot + 1);
   object.set(name, inner.source());
 }
 
@@ -104,15 +114,15 @@ Object Call::body() const {
   for (const std::string& path : unsets_) set_at(body, path, "null");
   for (const std::string& assignment : sets_) apply_setting(body, assignment);
   for (const auto& [field, value] : fields_) {
-    if (!value.empty()) body.set_text(field, value);
+    std::string source;
+    append_json_string(source, value);
+    if (!value.empty()) set_at(body, field, source);
   }
   return body;
 }
 
 std::string Call::take_for_path(const std::string& field) {
-  const std::string value = std::exchange(fields_.at(field), {});
-  if (value.empty()) throw std::runtime_error(fmt::format("the {} must not be empty", field));
-  return net::percent_encoded(value);
+  return net::percent_encoded(std::exchange(fields_.at(field), {}));
 }
 
 Object Call::send(std::string_view method, const std::string& path, const Object& body) const {

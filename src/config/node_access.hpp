@@ -1,4 +1,5 @@
-// How a command reaches the admin port of the gateway that a file configures.
+// How a command reaches the gateway that a file configures. Each function reads only its own settings, so it
+// needs no upstream's secrets, and throws std::runtime_error if those are wrong.
 #pragma once
 
 #include <filesystem>
@@ -13,7 +14,7 @@ struct AdminAccess {
   std::string token;
 };
 
-// Reads only `admin`, so it needs no upstream's secrets. Throws std::runtime_error if there is no token.
 AdminAccess admin_access_of(const std::filesystem::path& file);
+std::filesystem::path data_dir_of(const std::filesystem::path& file);
 
 }  // namespace tokenweir
