@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench import (
     cache,
+    compare,
     conversation,
     counting,
     flood,
@@ -26,6 +27,8 @@ from bench.report import Row, print_rows
 
 
 def main() -> int:
+    if sys.argv[1:2] == ["compare"]:
+        return compare.main(sys.argv[2:])
     benchmarks: dict[str, Callable[[], list[Row]]] = {
         "proxy": proxy.run,
         "conversation": conversation.run,
@@ -44,7 +47,11 @@ def main() -> int:
         "transcripts": transcripts.run,
         "watching": lambda: watching.run(arguments.traces),
     }
-    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="./run bench",
+        description=__doc__,
+        epilog="./run bench compare --help says how to measure another gateway.",
+    )
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help=f"any of {', '.join(benchmarks)}; default all"
     )

@@ -1,86 +1,73 @@
 """A quiet tenant's time to first token while others flood an engine with eight independent slots."""
 
 import asyncio
-import json
-import tempfile
 import time
-from dataclasses import dataclass, field
-from pathlib import Path
+from dataclasses import dataclass
+from typing import Any
 
 from bench.report import Row, percentile
-from bench.servers import Server, fake_engine, gateway
+from bench.servers import Server, fake_engine, gateway, scratch
+from bench.streams import key_of, stream
 
 SLOTS = 8
 QUIET_REQUESTS = 100
 QUIET_INTERVAL = 0.15
 # Always this many flooding requests are open, which the engine clears in about five seconds.
 FLOOD_CONNECTIONS = 80
+SECONDS_AFTER_REFUSAL = 1
 ENGINE_FLAGS = ["--slots", str(SLOTS), "--tokens-per-second", "200", "--prefill-us-per-token", "100"]
+PROMPT = {"model": "scarce", "messages": [{"role": "user", "content": " word" * 200}]}
+TENANTS = ["quiet", *(f"flooder{index}" for index in range(10))]
 
 
 @dataclass
 class Outcome:
-    first_tokens: list[float] = field(default_factory=list)
+    p99_ms: float = 0
+    quiet_refused: int = 0
     served: int = 0
     refused: int = 0
     busy: float = 0
 
-    @property
-    def p99_ms(self) -> float:
-        return percentile(self.first_tokens, 99) * 1000
+
+def config_for(engine: Server) -> dict[str, Any]:
+    return {
+        "upstreams": {"fake": {"url": engine.url("/v1"), "capacity": {"concurrency": SLOTS}}},
+        "models": {"scarce": {"upstream": "fake", "tokenizer": "o200k_base"}},
+        "tenants": {tenant: {"keys": [{"name": "bench", "secret": key_of(tenant)}]} for tenant in TENANTS},
+    }
 
 
-def key_of(tenant: str) -> str:
-    return f"tw-benchmark-key-of-{tenant}"
-
-
-async def stream(port: int, tenant: str, output_tokens: int) -> float | None:
-    """Reads one answer to its end. Returns when its first token came, or None if it was refused."""
-    messages = [{"role": "user", "content": " word" * 200}]
-    body = json.dumps({"model": "m", "messages": messages, "stream": True, "max_tokens": output_tokens})
-    reader, writer = await asyncio.open_connection("127.0.0.1", port)
-    try:
-        writer.write(
-            f"POST /v1/chat/completions HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {key_of(tenant)}\r\n"
-            f"Connection: close\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
-        )
-        if b" 200 " not in await reader.readline():
-            return None
-        while True:
-            line = await reader.readuntil(b"\n")
-            if line.startswith(b"data: ") and json.loads(line[6:])["choices"][0]["delta"].get("content"):
-                break
-        first_token = time.monotonic()
-        await reader.read()
-        return first_token
-    finally:
-        writer.close()
-
-
-async def flood(port: int, tenant: str, outcome: Outcome) -> None:
+async def flood(front: Server, tenant: str, outcome: Outcome) -> None:
     while True:
-        if await stream(port, tenant, 100) is None:
-            outcome.refused += 1
-            await asyncio.sleep(0.1)
-        else:
+        if (await stream(front, tenant, PROMPT | {"max_tokens": 100})).is_served:
             outcome.served += 1
+        else:
+            outcome.refused += 1
+            await asyncio.sleep(SECONDS_AFTER_REFUSAL)
 
 
-async def measure(front: Server, engine: Server, flooders: int, quiet_requests: int) -> Outcome:
+async def seconds_to_first_token(front: Server, delay: float) -> float | None:
+    """None if the request is refused."""
+    await asyncio.sleep(delay)
+    sent = time.monotonic()
+    answer = await stream(front, "quiet", PROMPT | {"max_tokens": 5})
+    return answer.first_token - sent if answer.is_served else None
+
+
+async def measure(
+    front: Server, engine: Server, flooders: int, quiet_requests: int = QUIET_REQUESTS
+) -> Outcome:
+    """The quiet tenant keeps to its timetable, however late the answers are."""
     outcome = Outcome()
     floods = [
-        asyncio.create_task(flood(front.port, f"flooder{index % flooders}", outcome))
+        asyncio.create_task(flood(front, f"flooder{index % flooders}", outcome))
         for index in range(FLOOD_CONNECTIONS if flooders else 0)
     ]
-    await asyncio.sleep(2)
+    await asyncio.sleep(2 if flooders else 0)
     start, busy_before = time.monotonic(), engine.get("/fake/record")["busy_slot_seconds"]
-    for index in range(quiet_requests):
-        await asyncio.sleep(start + index * QUIET_INTERVAL - time.monotonic())
-        # From when it was due, so that a request held up by the one before it still counts as slow.
-        due = start + index * QUIET_INTERVAL
-        if (first_token := await stream(front.port, "quiet", 5)) is None:
-            raise RuntimeError("the quiet tenant was refused")
-        outcome.first_tokens.append(first_token - due)
+    waits = await asyncio.gather(
+        *(seconds_to_first_token(front, index * QUIET_INTERVAL) for index in range(quiet_requests))
+    )
     busy = engine.get("/fake/record")["busy_slot_seconds"] - busy_before
     outcome.busy = busy / (SLOTS * (time.monotonic() - start))
     for task in floods:
@@ -88,29 +75,20 @@ async def measure(front: Server, engine: Server, flooders: int, quiet_requests: 
             task.result()
         task.cancel()
     await asyncio.gather(*floods, return_exceptions=True)
+    outcome.quiet_refused = waits.count(None)
+    if outcome.quiet_refused == quiet_requests:
+        raise RuntimeError("every request of the quiet tenant was refused")
+    outcome.p99_ms = percentile((wait for wait in waits if wait is not None), 99) * 1000
     return outcome
 
 
 def run() -> list[Row]:
-    with (
-        tempfile.TemporaryDirectory(prefix="tokenweir-bench-") as name,
-        fake_engine(Path(name), *ENGINE_FLAGS) as engine,
-    ):
-        tenants = ["quiet", *(f"flooder{index}" for index in range(10))]
-        config = {
-            "upstreams": {
-                "fake": {"url": f"http://127.0.0.1:{engine.port}/v1", "capacity": {"concurrency": SLOTS}}
-            },
-            "models": {"m": {"upstream": "fake", "tokenizer": "o200k_base"}},
-            "tenants": {
-                tenant: {"keys": [{"name": "bench", "secret": key_of(tenant)}]} for tenant in tenants
-            },
-        }
-        with gateway(Path(name), config) as front:
-            alone, *flooded = (
-                asyncio.run(measure(front, engine, count, QUIET_REQUESTS)) for count in (0, 1, 10)
-            )
-        unprotected = asyncio.run(measure(engine, engine, 1, 1))
+    with scratch() as folder, fake_engine(folder, *ENGINE_FLAGS) as engine:
+        with gateway(folder, config_for(engine)) as front:
+            alone, *flooded = (asyncio.run(measure(front, engine, count)) for count in (0, 1, 10))
+        unprotected = asyncio.run(measure(engine, engine, 1, quiet_requests=1))
+    if any(outcome.quiet_refused for outcome in [alone, *flooded]):
+        raise RuntimeError("the quiet tenant was refused")
 
     rows = [
         Row("quiet tenant's p99 first token, alone", f"{alone.p99_ms:.1f} ms", "", None),

@@ -13,6 +13,7 @@ KEY = "tw-benchmark-key-0123456789abcdef"
 CHAT = "/v1/chat/completions"
 QUESTION = "Explain in one sentence why a weir keeps a river's level steady when the rain comes."
 SMALL: dict[str, Any] = {"max_tokens": 16, "fake": {"tokens_per_second": 0}}
+PRICE = {"input": 2.5, "output": 10}
 PLENTY = 10**12
 AT_ONCE = 20_000
 
@@ -35,7 +36,7 @@ def config_for(engine: Server, workers: int | str) -> dict[str, Any]:
             "m": {
                 "upstream": "fake",
                 "tokenizer": "o200k_base",
-                "price": {"input": 2.5, "output": 10},
+                "price": PRICE,
                 "limits": {"concurrency": AT_ONCE},
             }
         },
@@ -97,10 +98,10 @@ def wrk(url: str, script: str, connections: int, seconds: int) -> int:
     return int(counted[1])
 
 
-def request_head(path: str, key: str, length: int) -> bytes:
+def request_head(path: str, key: str, length: int, connection: str = "keep-alive") -> bytes:
     return (
-        f"POST {path} HTTP/1.1\r\nHost: bench\r\nAuthorization: Bearer {key}\r\n"
-        f"Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n"
+        f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {key}\r\n"
+        f"Content-Type: application/json\r\nContent-Length: {length}\r\nConnection: {connection}\r\n\r\n"
     ).encode()
 
 

@@ -1,7 +1,7 @@
 """The table that every benchmark reports in."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 VERDICTS = {True: "met", False: "MISSED", None: ""}
@@ -21,8 +21,11 @@ def percentile(values: Iterable[float], percent: int) -> float:
 
 
 def print_rows(rows: Iterable[Row]) -> None:
-    lines = [("benchmark", "measured", "target", "")]
-    lines += [(row.name, row.measured, row.target, VERDICTS[row.met]) for row in rows]
+    lines = [(row.name, row.measured, row.target, VERDICTS[row.met]) for row in rows]
+    print_table([("benchmark", "measured", "target", ""), *lines])
+
+
+def print_table(lines: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         print("  ".join(map(str.ljust, line, widths)).rstrip(), flush=True)

@@ -55,16 +55,22 @@ def cpu_seconds_of(pid: int) -> float:
 class Server:
     pid: int
     port: int
+    prefix: str = ""  # Of its paths.
+    helpers: tuple[int, ...] = ()  # Other processes that work for it.
 
     def url(self, path: str) -> str:
-        return f"http://127.0.0.1:{self.port}{path}"
+        return f"http://127.0.0.1:{self.port}{self.prefix}{path}"
+
+    def is_listening(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     def cpu_seconds(self) -> float:
-        """With its descendants."""
+        """With its helpers, and the descendants of all."""
         seconds = cpu_seconds_of(self.pid)
-        for descendant in family(self.pid)[1:]:
+        for pid in {pid for root in (self.pid, *self.helpers) for pid in family(root)} - {self.pid}:
             with suppress(OSError):  # It has just ended, and its parent's figure will have it.
-                seconds += cpu_seconds_of(descendant)
+                seconds += cpu_seconds_of(pid)
         return seconds
 
     def resident_kib(self) -> int:
@@ -73,6 +79,20 @@ class Server:
     def get(self, path: str) -> Any:
         with urllib.request.urlopen(self.url(path), timeout=30) as answer:
             return json.load(answer)
+
+    def post(self, path: str, body: object) -> None:
+        urllib.request.urlopen(self.url(path), json.dumps(body).encode(), timeout=30).close()
+
+
+def wait_until_idle(engine: Server) -> Any:
+    """Returns the engine's record, once nothing runs and nothing has just arrived."""
+    deadline, received = time.monotonic() + 60, None
+    while (record := engine.get("/fake/record"))["running"] or record["received"] != received:
+        if time.monotonic() > deadline:
+            raise RuntimeError("the engine is still busy a minute after the load has ended")
+        received = record["received"]
+        time.sleep(0.2)
+    return record
 
 
 @contextmanager
@@ -161,11 +181,11 @@ def nginx(folder: Path, upstream: Server, workers: int, large: Server | None = N
     with running(
         [program, "-p", str(folder), "-c", "nginx.conf", "-e", "stderr"], folder / "nginx.log"
     ) as process:
+        server = Server(process.pid, port)
         for _ in range(500):
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    break
+            if server.is_listening():
+                break
             time.sleep(0.02)
         else:
             raise RuntimeError(f"nginx did not start:\n{(folder / 'nginx.log').read_text()}")
-        yield Server(process.pid, port)
+        yield server
