@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "core/text.hpp"
+
 namespace tokenweir {
 
 std::string Diagnostic::text() const {
@@ -27,6 +29,8 @@ std::vector<Diagnostic> Report::take() {
   std::multimap<int, Diagnostic> by_line;
   for (Diagnostic& diagnostic : std::exchange(diagnostics_, {})) {
     if (has_errors_ && diagnostic.severity == Diagnostic::Severity::warning) continue;
+    // A message may quote any name in the file, even one that is itself refused.
+    diagnostic.message = printable(diagnostic.message, std::string::npos);
     const int line = diagnostic.line;
     by_line.emplace(line, std::move(diagnostic));
   }

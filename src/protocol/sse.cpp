@@ -80,7 +80,7 @@ bool SseFramer::feed(std::string_view bytes, SseReader& reader, std::string& out
       event_start = at;
     }
   }
-  return event_start == bytes.size() || hold(bytes.substr(event_start));
+  return event_start == bytes.size() || hold(bytes.substr(event_start), max_event_);
 }
 
 void SseFramer::end(SseReader& reader, std::string& out) {
@@ -92,8 +92,8 @@ void SseFramer::interrupt(std::string& out) {
   if (std::exchange(left_open_, false)) out += "\n\n";
 }
 
-bool SseFramer::hold(std::string_view bytes) {
-  overflowed_ = held_.size() + bytes.size() > max_event_;
+bool SseFramer::hold(std::string_view bytes, std::size_t most) {
+  overflowed_ = held_.size() + bytes.size() > most;
   if (overflowed_) {
     forget_held();
   } else {
@@ -104,8 +104,10 @@ bool SseFramer::hold(std::string_view bytes) {
 
 bool SseFramer::complete(std::string_view last_bytes, SseReader& reader, std::string& out) {
   std::string_view bytes = last_bytes;
-  if (!held_.empty() || bytes.size() > max_event_) {
-    if (!hold(last_bytes)) return false;
+  // An event is whole at its last CR, so a LF that may as well have come later does not count.
+  const std::size_t most = max_event_ + (last_bytes.ends_with("\r\n") ? 1 : 0);
+  if (!held_.empty() || bytes.size() > most) {
+    if (!hold(last_bytes, most)) return false;
     bytes = held_;
   }
   const bool has_mark = std::exchange(at_start_, false) && bytes.starts_with(byte_order_mark);

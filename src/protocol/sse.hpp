@@ -40,7 +40,7 @@ class SseFramer {
   std::size_t buffered() const { return held_.size(); }
 
  private:
-  bool hold(std::string_view bytes);
+  bool hold(std::string_view bytes, std::size_t most);
   bool complete(std::string_view last_bytes, SseReader& reader, std::string& out);
   void forget_held();
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "protocol/fields.hpp"
 #include "protocol/json/document.hpp"
 #include "protocol/json/text.hpp"
 #include "protocol/mcp/message.hpp"
@@ -22,6 +23,12 @@ bool may_tell(json::Value method) {
                             "notifications/elicitation/complete", "notifications/tools/list_changed"});
 }
 
+// Null unless every parser finds the same value under that name.
+json::Value plain_member(json::Value object, std::string_view name) {
+  Fields fields;
+  return fields.read(object, {name}) ? json::Value{} : fields[name];
+}
+
 template <class Keep>
 void append_kept(std::string& out, json::Value array, Keep keep) {
   out += '[';
@@ -40,43 +47,50 @@ std::string_view carried(json::Value capabilities) {
 
 // It goes by shape and not by what was asked: a server that tells requests apart by their ids can be led to
 // answer one with another's result.
-std::string narrowed(json::Value result, const MaySee& may_see) {
+std::string narrowed(const Fields& result, std::string_view text, const MaySee& may_see) {
   std::string out = "{";
-  for (const auto [name, value] : result.members()) {
-    out.append(out.size() == 1 ? "" : ",").append(name.source()).append(":");
-    if (name.equals("tools")) {
-      append_kept(out, value, [&](json::Value tool) { return may_see(tool["name"].text()); });
-    } else if (name.equals("supportedVersions")) {
-      append_kept(out, value, [](json::Value version) { return is_known_revision(version.text()); });
-    } else if (name.equals("capabilities")) {
-      out += carried(value);
+  for (const Field& field : result) {
+    out.append(out.size() == 1 ? "" : ",").append(field.name_span.of(text)).append(":");
+    if (field.name == "tools") {
+      append_kept(out, field.value, [&](json::Value tool) {
+        const json::Value name = plain_member(tool, "name");
+        return name.is(json::Kind::string) && may_see(name.text());
+      });
+    } else if (field.name == "supportedversions") {
+      append_kept(out, field.value, [](json::Value version) { return is_known_revision(version.text()); });
+    } else if (field.name == "capabilities") {
+      out += carried(field.value);
     } else {
-      out += name.equals("cacheScope") ? R"("private")" : value.source();
+      out += field.name == "cachescope" ? R"("private")" : field.value.source();
     }
   }
   return out += '}';
 }
 
-ServerMessage read_root(json::Value root, const MaySee& may_see) {
+// Names are read as Fields gives them, so that no spelling shows a client what was not checked.
+ServerMessage read_root(json::Value root, std::string_view text, const MaySee& may_see) {
   using Form = ServerMessage::Kind;
-  if (const json::Value method = root["method"]; !method.is_null()) {
-    const bool asks = !root["id"].is_null();
+  Fields top;
+  if (top.read(root, {"id", "method", "result", "error"})) return {};
+  if (const json::Value method = top["method"]; !method.is_null()) {
+    const bool asks = !top["id"].is_null();
     if (!(asks ? may_ask(method) : may_tell(method))) return {asks ? Form::forbidden : Form::ignored};
     return {asks ? Form::question : Form::notification, {.json = std::string{root.source()}}};
   }
-  if (const json::Value error = root["error"]; error["code"].is(json::Kind::number)) {
+  if (const json::Value error = top["error"]; error["code"].is(json::Kind::number)) {
     return {.kind = Form::response,
             .payload = {.is_error = true, .json = std::string{error.source()}},
             .is_internal_error = error["code"].whole_number() == static_cast<int>(RpcCode::internal_error)};
   }
-  const json::Value result = root["result"];
-  if (!result.is(json::Kind::object)) return {};
-  for (const json::Member asked : result["inputRequests"].members()) {
-    if (!may_ask(asked.value["method"])) return {Form::forbidden};
+  Fields result;
+  if (result.read(top["result"], {"tools", "capabilities"})) return {};
+  for (const json::Member asked : result["inputrequests"].members()) {
+    if (!may_ask(plain_member(asked.value, "method"))) return {Form::forbidden};
   }
-  const bool goes_on = result["resultType"].equals("input_required");
-  return {
-      Form::response, {.json = narrowed(result, may_see)}, goes_on ? round_of(result["requestState"]) : ""};
+  const bool goes_on = result["resulttype"].equals("input_required");
+  return {Form::response,
+          {.json = narrowed(result, text, may_see)},
+          goes_on ? round_of(result["requeststate"]) : ""};
 }
 
 }  // namespace
@@ -86,7 +100,7 @@ ServerMessage read_server_message(std::string text, const MaySee& may_see) {
     if (mended) text = json::with_valid_utf8(text);
     const auto document = json::Document::strict(text);
     if (document.flaw() == json::Flaw::encoding && !mended) continue;
-    ServerMessage message = read_root(document.root(), may_see);
+    ServerMessage message = read_root(document.root(), text, may_see);
     // In JSON these stand only between values, and in a stream they would end the line.
     std::ranges::replace_if(
         message.payload.json, [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');

@@ -173,8 +173,9 @@ Time DateSpelling::read(std::string_view text) const {
   const std::string lower = lower_case(text);
   if (const auto written = DateParser{lower}.parse()) {
     const auto date = date_of(*written, order_.known());
-    if (date.ok() && date.year() >= std::chrono::year{1970}) {
-      return std::chrono::sys_days{date} + written->clock.value_or(0s) - written->offset;
+    if (date.ok()) {
+      const Time time = std::chrono::sys_days{date} + written->clock.value_or(0s) - written->offset;
+      if (time >= Time{}) return time;
     }
   }
   throw BadValue("is not a time; write seconds from the start, or a date such as 2024-01-31 15:04:05.25");

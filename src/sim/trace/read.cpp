@@ -153,7 +153,8 @@ void for_each_row(const Header& header, std::size_t& line, Visitor visit) {
       throw std::runtime_error(
           fmt::format("there are {} cells, up to \"{}\", but {} headings; put quotes around a value that has "
                       "a \"{}\" in it",
-                      cells.size(), printable(cells.back()), header.columns.size(), header.delimiter));
+                      cells.size(), printable(cells.back()), header.columns.size(),
+                      header.delimiter == '\t' ? "\\t" : printable({&header.delimiter, 1})));
     }
     Row row;
     for (std::size_t index = 0; index < cells.size(); ++index) {

@@ -15,6 +15,7 @@ struct ReadOptions {
   std::optional<DateOrder> date_order;
   std::optional<TimeUnit> time_unit;
   std::uint64_t seed = 1;  // For the sizes that a usage export doesn't have.
+  std::size_t most_requests = max_requests;
 };
 
 // Throws std::runtime_error, with a message that starts with `name` and the line.

@@ -294,9 +294,9 @@ void TraceBuilder::add(Row row) {
     lenders_.push_back(trace_.requests.size());
   }
   for (std::int64_t copy = 0; copy < count; ++copy) {
-    if (trace_.requests.size() >= max_requests) {
-      throw std::runtime_error(
-          fmt::format("there are more than {}; replay a shorter period", counted(max_requests, "request")));
+    if (trace_.requests.size() >= options_.most_requests) {
+      throw std::runtime_error(fmt::format("there are more than {}; replay a shorter period",
+                                           counted(std::ssize(trace_.requests), "request")));
     }
     if (unsized) unsized_.push_back({trace_.requests.size(), request.usage.input.n == 0});
     trace_.requests.push_back(request);
