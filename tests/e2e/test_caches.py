@@ -9,6 +9,7 @@ from tests.e2e.harness import (
     COMPLETIONS,
     DONE,
     EMBEDDINGS,
+    answer,
     policy,
     run,
     saying,
@@ -183,6 +184,15 @@ def test_a_cut_or_failed_answer_is_never_stored(rig, engine, fault):
     assert engine.record()["received"] == 2
 
 
+@pytest.mark.parametrize(("reason", "second"), [("abort", "miss"), ("error", "miss"), ("length", "hit")])
+def test_nor_is_one_that_the_engine_gave_up_on(rig, reason, second):
+    body = answer()
+    body["choices"][0]["finish_reason"] = reason
+    body["choices"][0]["message"]["content"] = 'It said "finish_reason":"abort".'
+    gateway = rig.gateway(rig.mock(lambda exchange: exchange.respond(body)), acme=ALWAYS)
+    assert verdicts(gateway) == ["miss", second]
+
+
 def test_those_who_wait_do_not_share_a_failure(rig, engine):
     gateway = rig.gateway(engine, acme=ALWAYS)
     engine.control(stall_after=1, error_after=3)
@@ -275,7 +285,9 @@ def embed_by_topic(exchange):
 
 
 def semantic_gateway(rig, engine, embedder, **settings):
-    config = policy(engine.url, models={"embed": {"upstream": "embedder"}}, **{"acme": SEMANTIC} | settings)
+    config = policy(
+        engine.url, **{"acme": SEMANTIC, "models": {"embed": {"upstream": "embedder"}}} | settings
+    )
     config["upstreams"]["embedder"] = {"kind": "vllm", "url": embedder.url}
     return rig.serve(config)
 
@@ -343,6 +355,26 @@ def test_if_embedding_fails_the_request_goes_on_as_a_miss(rig, engine, fault):
     embedder = rig.mock(fault)
     assert verdict(semantic_gateway(rig, engine, embedder).chat()) == "miss"
     assert len(embedder.exchanges) == 1
+
+
+@pytest.mark.parametrize(("allowed", "answers"), [(1, 1), (2, 1), (3, 2)])
+def test_an_embedding_never_takes_the_last_request_credit(rig, engine, allowed, answers):
+    embedder = rig.mock(embed_by_topic)
+    limits = {"limits": {"requests": f"{allowed}/hour"}}
+    gateway = semantic_gateway(rig, engine, embedder, acme=SEMANTIC | limits)
+    assert [gateway.chat().status for _ in range(answers + 1)] == [200] * answers + [429]
+    assert len(embedder.exchanges) == allowed - answers
+
+
+def test_an_embedding_is_never_made_by_a_fallback_model(rig, engine):
+    dear = {"data": [{"embedding": [1]}], "usage": {"prompt_tokens": 10_000}}
+    embedder = rig.mock(lambda exchange: exchange.respond(dear))
+    models = {"embed": {"upstream": "embedder", "fallback": "other"}, "other": {"upstream": "embedder"}}
+    spent = {"by_model": {"embed": {"spend": "$0.03/day"}}, "when_spent": ["fallback"]}
+    gateway = semantic_gateway(rig, engine, embedder, models=models, acme=SEMANTIC | spent)
+    assert [verdict(gateway.chat(messages=saying(text))) for text in ("Why?", "How?")] == ["miss", "miss"]
+    assert [each.json["model"] for each in embedder.exchanges] == ["embed"]
+    assert gateway.records(4)[2]["error_code"] == "insufficient_quota"
 
 
 def test_a_client_that_leaves_during_the_embedding_leaves_nothing_running(rig, engine):

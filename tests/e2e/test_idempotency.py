@@ -213,6 +213,17 @@ def test_the_retry_of_a_failed_request_does_not_get_its_twins_answer(rig, engine
     assert not is_replay(gateway.chat(headers=sdk_try(1)).ok())
 
 
+def test_nor_does_a_retry_that_was_told_to_wait_longer_than_its_failure_is_remembered(rig, engine):
+    gateway = rig.gateway(engine, upstream={"breaker": "off"}, acme={"retries": "off"})
+    engine.control(status=429, retry_after=30)
+    assert gateway.chat(headers=sdk_try(0)).status == 429
+    engine.control(status=200)
+    # This one uses up the memory of the failure, as time would.
+    gateway.chat(headers=sdk_try(1)).ok()
+    gateway.chat(headers=sdk_try(0)).ok()
+    assert not is_replay(gateway.chat(headers=sdk_try(1)).ok())
+
+
 @pytest.mark.parametrize("headers", [KEYED, sdk_try(1)])
 def test_nothing_is_replayed_to_another_tenant(rig, engine, headers):
     gateway = rig.gateway(engine, tenants={"other": {}})

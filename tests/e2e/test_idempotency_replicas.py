@@ -79,3 +79,27 @@ def test_a_duplicate_runs_when_the_originals_replica_has_died(redis, rig, engine
 
     assert "idempotent-replayed" not in duplicate.reply().ok().headers
     first.start()
+
+
+def test_while_the_store_is_down_a_key_is_refused_and_a_cache_is_missed(redis, rig, engine):
+    store = {"url": redis.url, "timeout": "20s", "on_outage": {"local_share": "50%"}}
+    gateway = rig.gateway(engine, store=store, acme={"cache": {"exact": {"when": "always"}}})
+    gateway.chat_until(200)
+    first = gateway.chat(headers=KEYED, seed=1).ok()
+    stored = "return #redis.call('KEYS', '*idempotency*')"
+    wait_until(lambda: redis.call("EVAL", stored, 0) != "0", "the answer is stored")
+    redis.call("SAVE")
+    redis.kill()
+    gateway.process.wait_for("only the local share")
+
+    refused = gateway.chat(headers={"Idempotency-Key": "order-2"})
+    assert (refused.refusal, refused.headers["retry-after"]) == ((503, "store_unavailable"), "1")
+    assert engine.record()["received"] == 2
+    unkeyed = gateway.chat(headers={"x-stainless-retry-count": 1}, seed=2)
+    assert unkeyed.ok().headers["x-tokenweir-cache"] == "miss"
+
+    redis.start()
+    gateway.process.wait_for("available again")
+    replay = gateway.chat_until(200, headers=KEYED, seed=1)
+    assert (replay.headers["idempotent-replayed"], replay.body) == ("true", first.body)
+    gateway.chat(headers={"Idempotency-Key": "order-2"}).ok()

@@ -115,11 +115,14 @@ def test_a_stream_that_failed_before_it_began_is_retried(rig):
     assert rig.gateway(mock).chat(stream=True).text == "whole"
 
 
-def test_a_request_that_may_have_had_a_side_effect_is_not_retried(rig):
-    mock = rig.mock(failing(500))
+@pytest.mark.parametrize(
+    ("fault", "status"), [(failing(500), 500), (lambda exchange: exchange.hang_up(), 502)]
+)
+def test_a_request_that_may_have_had_a_side_effect_is_not_retried(rig, fault, status):
+    mock = rig.mock(fault)
     route = {"/v1/images/generations": {"upstream": "up", "price_per_call": "$0.04"}}
     gateway = rig.gateway(mock, acme=PATIENT, passthrough=route)
-    assert (gateway.post("/v1/images/generations", {}).status, len(mock.exchanges)) == (500, 1)
+    assert (gateway.post("/v1/images/generations", {}).status, len(mock.exchanges)) == (status, 1)
 
 
 def test_a_client_that_leaves_during_the_backoff_causes_no_retry(rig):
@@ -191,6 +194,17 @@ def test_a_failover_needs_a_retry_from_the_budget(rig):
     assert (gateway.chat().refusal, spare.exchanges) == ((502, "upstream_error"), [])
 
 
+def test_time_in_one_upstreams_queue_counts_against_the_wait_at_the_next(rig, engine):
+    config = two_upstreams(
+        engine.url, rig.mock(), {"capacity": {"concurrency": 1}}, acme={"queue": {"wait": "30s"}}
+    )
+    gateway = rig.serve(config)
+    gateway.stall()
+    reply = gateway.chat(headers={"x-tokenweir-max-wait-ms": 1000}).ok()
+    assert gateway.record()["upstream"] == "spare"
+    assert int(reply.headers["x-tokenweir-queue-ms"]) >= 500
+
+
 def test_a_large_request_fails_over_whole(rig):
     spare = rig.mock()
     gateway = rig.serve(two_upstreams(rig.mock(failing(502)).url, spare))
@@ -234,6 +248,19 @@ def test_a_free_fallback_works_when_the_money_is_gone(rig):
     )
     used = [gateway.chat(max_tokens=100).ok().headers["x-tokenweir-fallback"] for _ in range(3)]
     assert used == [None, "free", "free"]
+
+
+def test_a_free_model_and_a_replay_work_even_in_debt(rig):
+    gateway = rig.gateway(
+        rig.mock(lambda exchange: exchange.respond(answer(completion=1000))),
+        models={"free": {"price": {"input": 0, "output": 0}}},
+        acme={"limits": {"spend": "$0.001/day"}},
+    )
+    keyed = {"Idempotency-Key": "dear"}
+    gateway.chat(headers=keyed, max_tokens=10).ok()
+    assert gateway.chat(max_tokens=10).refusal == (429, "insufficient_quota")
+    gateway.chat(headers=keyed, max_tokens=10).ok()
+    gateway.chat(model="free").ok()
 
 
 def test_shorten_spends_what_is_left_and_no_more(rig):

@@ -44,8 +44,14 @@ TEST(Diagnosis, OneOversizedRequestPausesNobody) {
   EXPECT_TRUE(diagnosis_of(429).pauses);
   EXPECT_FALSE(
       diagnosis_of(429, false, {"x", ""}, R"({"error":{"message":"Request too large for gpt"}})").pauses);
-  EXPECT_EQ(diagnosis_of(429, false, {"x", ""}, R"({"error":{"code":"insufficient_quota"}})").remedy,
-            Remedy::elsewhere);
+}
+
+TEST(Diagnosis, ASpentQuotaIsTriedOnlyElsewhere) {
+  for (const char* error : {R"({"code":"insufficient_quota"})", R"({"code":"credit_balance_exhausted"})",
+                            R"({"code":"project_spend_limit_exceeded"})",
+                            R"({"code":"organization_spend_limit_exceeded"})", R"({"type":"billing_error"})"})
+    EXPECT_EQ(diagnosis_of(429, false, {"x", ""}, error).remedy, Remedy::elsewhere) << error;
+  EXPECT_EQ(diagnosis_of(429, false, {"x", ""}, R"({"code":"rate_limit_exceeded"})").remedy, Remedy::again);
 }
 
 struct ItineraryTest : testing::Test {

@@ -121,10 +121,33 @@ TEST(Flights, AfterARefusalThatWasNotReadOnlyAnOrphanIsJoined) {
   Flights flights;
   const Place place{"acme", Purpose::retry};
   const auto original = flights.board_try(place, 0, start).flight;
-  flights.note_unread_refusal("acme", start, 10s);
+  flights.doubt_retries("acme", start + 10s);
   EXPECT_TRUE(flights.board_try(place, 1, start).leads);
   original->orphan();
   EXPECT_EQ(flights.board_try(place, 1, start).flight, original);
+}
+
+TEST(Flights, NoRetryOfAFailureGetsATwinsAnswerHoweverManyFailed) {
+  for (const Bytes memory : {kibibytes(16), mebibytes(1)}) {
+    Flights flights;
+    const Place place{"acme", Purpose::retry};
+    const auto land = [&](std::int64_t retries, State state) {
+      const Boarding boarding = flights.board_try(place, retries, start);
+      boarding.flight->end(state);
+      if (boarding.leads) flights.retire(place, *boarding.flight, {}, {.max_size = memory}, start, 10s);
+      return boarding.leads;
+    };
+    const auto twin = flights.board_try(place, 0, start).flight;
+    for (int count = 0; count < 100; ++count) land(0, State::failed);
+    for (int count = 0; count < 100; ++count) ASSERT_TRUE(land(1, State::whole)) << count;
+  }
+}
+
+TEST(KeptAnswer, SaysHowLongAnSdkWillWait) {
+  EXPECT_EQ(wait_asked_by({.headers = "retry-after: 30\r\n"}), 30s);
+  EXPECT_EQ(wait_asked_by({.headers = "retry-after: 2\r\nretry-after-ms: 1500.5\r\n"}), 1500ms);
+  EXPECT_EQ(wait_asked_by({.headers = "retry-after: 90\r\nx-should-retry: false\r\n"}), 0s);
+  EXPECT_EQ(wait_asked_by({}), 0s);
 }
 
 TEST(Flights, WhatLingersIsBoundedInTimeAndForEachTenant) {

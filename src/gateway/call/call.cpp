@@ -29,9 +29,8 @@ void Call::start(net::Exchange& exchange) {
 
 void Call::refuse_unread(const Refusal& refusal) {
   if (refusal.retry_after && state_.reply.request()->headers.find("x-stainless-retry-count")) {
-    state_.context.shared.answers->flights.note_unread_refusal(
-        state_.record.tenant, instant_now(),
-        std::min<Duration>(*refusal.retry_after, 2min) + reuse::retry_span);
+    state_.context.shared.answers->flights.doubt_retries(
+        state_.record.tenant, instant_now() + reuse::retry_span_after(*refusal.retry_after));
   }
   state_.refuse(refusal);
 }
@@ -93,7 +92,7 @@ void Call::on_read() {
   }
   record.task = submission.task.name;
   state_.note_model();
-  if (submission.refusal || request == nullptr) return state_.refuse(submission.refusal.value());
+  if (submission.refusal || request == nullptr) return refuse_unread(submission.refusal.value());
   const SharedServices& shared = state_.context.shared;
   if (const auto blocked = shared.directory->check_user(state_.key(), record.user, record.time))
     return state_.refuse(*blocked);

@@ -108,7 +108,7 @@ void CallState::meter(bool goes_on, std::optional<Duration> retry_after) {
                          .model = model_,
                          .sketch = submission ? &submission->sketch : nullptr,
                          .trace = &trace,
-                         .retry_after = retry_after,
+                         .retry_after = is_auxiliary ? std::nullopt : retry_after,
                          .goes_on = goes_on});
 }
 

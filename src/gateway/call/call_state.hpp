@@ -66,7 +66,7 @@ class CallState {
   Reply reply;
   std::weak_ptr<net::Handler> life;  // The call that owns this.
   bool ended = false;
-  bool may_retry = true;
+  bool is_auxiliary = false;  // The gateway makes it for another call, so no client hears its answer.
   std::optional<Duration> max_wait;
   std::unique_ptr<Submission> submission;  // Null while another thread has it.
 

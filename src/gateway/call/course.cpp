@@ -132,8 +132,15 @@ void Course::reserve() {
   }
 
   hold_.emplace(call_.context.shared.ledger, std::move(ticket), record);
-  if (auto verdict = hold_->reserve(call_.resume_at(*this, &Course::on_verdict)))
-    on_verdict(std::move(*verdict));
+  if (auto verdict = hold_->reserve(call_.resume_at(*this, &Course::on_late_verdict)))
+    return on_verdict(std::move(*verdict));
+  waiting_since_ = instant_now();
+}
+
+// A wait that ends in a refusal counts too, or each upstream and fallback would get a whole one of its own.
+void Course::on_late_verdict(Verdict verdict) {
+  if (std::holds_alternative<Refusal>(verdict.answer)) call_.record.queued += instant_now() - waiting_since_;
+  on_verdict(std::move(verdict));
 }
 
 void Course::on_verdict(Verdict verdict) {
@@ -165,7 +172,8 @@ void Course::on_refused(const Refusal& refusal) {
 bool Course::fall_back() {
   Submission& submission = *call_.submission;
   const std::string& name = submission.model->as_written().fallback;
-  if (name.empty() || !call_.record.fallback_from.empty() || responses_.only_replica()) return false;
+  if (name.empty() || call_.is_auxiliary || !call_.record.fallback_from.empty() || responses_.only_replica())
+    return false;
   const auto chosen = choose_model(call_.policy(), call_.key(), name);
   const Model* const* model = std::get_if<const Model*>(&chosen);
   if (model == nullptr || check_speaks(**model, submission.format)) return false;

@@ -30,6 +30,7 @@ class Course final : public Attempt::Owner {
   void correct_count();
   void reserve();
   std::variant<Ticket, Refusal> plan();
+  void on_late_verdict(Verdict verdict);
   void on_verdict(Verdict verdict);
   void on_refused(const Refusal& refusal);
   bool fall_back();
@@ -62,6 +63,7 @@ class Course final : public Attempt::Owner {
 
   std::string source_;  // What its input count is learned under.
   std::optional<Lesson> lesson_;
+  Instant waiting_since_;
   Grant grant_;
   Instant granted_;
   bool has_side_effects_ = false;

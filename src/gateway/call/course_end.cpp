@@ -1,4 +1,3 @@
-#include "core/text.hpp"
 #include "gateway/call/course.hpp"
 #include "gateway/reply_headers.hpp"
 
@@ -9,15 +8,6 @@ namespace {
 constexpr Duration longest_pause = 60s;
 // Even a caller that may not queue gets its retries, which need this long to back off.
 constexpr Duration wait_always_allowed = 2s;
-
-// When the client has said that it will hang up.
-std::optional<Duration> declared_timeout(const net::Headers& headers) {
-  const std::string_view text =
-      headers.find("x-stainless-read-timeout").value_or(headers.find("x-stainless-timeout").value_or(""));
-  const auto seconds = parse_digits<std::uint32_t>(text.substr(0, text.find('.')));
-  if (!seconds) return std::nullopt;
-  return std::chrono::seconds{*seconds} + 1s;
-}
 
 // Keeps what belongs to the request, and clears what belonged to one attempt.
 void begin_next_attempt(UsageRecord& record) {
@@ -90,7 +80,7 @@ void Course::on_setback(const Conclusion& conclusion) {
 std::optional<Duration> Course::wait_before_retry(const Diagnosis& diagnosis) {
   const RetryRules& rules = call_.key().retries;
   const net::RequestHead* client = call_.reply.request();
-  if (diagnosis.remedy == Remedy::none || rules.per_request == 0 || client == nullptr || !call_.may_retry ||
+  if (diagnosis.remedy == Remedy::none || rules.per_request == 0 || client == nullptr || call_.is_auxiliary ||
       !call_.submission->request)
     return std::nullopt;
   // The client's own retries count too, or the two would multiply.
@@ -103,8 +93,9 @@ std::optional<Duration> Course::wait_before_retry(const Diagnosis& diagnosis) {
       stop.model == call_.submission->model ? std::max(stop.wait, diagnosis.hint) : stop.wait;
   const Duration wait = stop.is_new ? Duration{} : asked + backoff_before(retries_ + 1, chance);
   const Instant start = instant_now() + wait;
+  // Some SDKs round what they declare down to a second.
   const auto patience = declared_timeout(client->headers);
-  if (start >= deadline_ || (patience && start >= call_.arrived + *patience)) return std::nullopt;
+  if (start >= deadline_ || (patience && start >= call_.arrived + *patience + 1s)) return std::nullopt;
   if (!stop.is_new && asked > std::max(wait_always_allowed, longest_wait())) return std::nullopt;
   out_of_retries_ = !call_.context.shared.health->take_retry(call_.key());
   return out_of_retries_ ? std::nullopt : std::optional{wait};

@@ -11,6 +11,9 @@ namespace {
 
 constexpr Duration default_pause = 1s;
 constexpr Duration longest_hint = 24h;
+// Providers answer 429 with these when waiting does not help.
+constexpr auto spent_quota_codes = std::to_array<std::string_view>(
+    {"insufficient_quota", "credit_balance_exhausted", "spend_limit_exceeded", "billing_error"});
 
 bool is_among(int status, std::initializer_list<int> statuses) {
   return std::ranges::count(statuses, status) > 0;
@@ -42,7 +45,8 @@ std::optional<Duration> hint_in(const net::Headers& headers, Time now) {
 Diagnosis diagnose_too_many(const Setback& setback, std::optional<Duration> hint) {
   // OpenAI answers so to one request that is larger than a minute's allowance, which any tenant can send.
   if (mentions(setback.body, "Request too large")) return {Symptom::healthy};
-  const bool is_spent = mentions(setback.body, "insufficient_quota");
+  const bool is_spent = std::ranges::any_of(
+      spent_quota_codes, [&](std::string_view code) { return mentions(setback.body, code); });
   return {.remedy = is_spent ? Remedy::elsewhere : Remedy::again,
           .hint = hint.value_or(default_pause),
           .pauses = true};

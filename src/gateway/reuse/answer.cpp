@@ -29,6 +29,18 @@ std::string lasting_headers(std::string_view lines) {
   return kept;
 }
 
+Duration wait_asked_by(const Answer& failure) {
+  const auto value_after = [lines = std::string_view{failure.headers}](std::string_view start) {
+    const std::size_t at = lines.find(start);
+    const std::string_view rest = at == std::string_view::npos ? "" : lines.substr(at + start.size());
+    return rest.substr(0, rest.find_first_of(".\r"));
+  };
+  if (value_after("x-should-retry: ") == "false") return {};
+  if (const auto count = parse_digits<std::uint32_t>(value_after("retry-after-ms: ")))
+    return std::chrono::milliseconds{*count};
+  return std::chrono::seconds{parse_digits<std::uint32_t>(value_after("retry-after: ")).value_or(0)};
+}
+
 std::string encode(const Answer& answer) {
   std::string bytes =
       fmt::format("{}{} {} {:d} {} {} {} {} {} ", version, answer.status, static_cast<int>(answer.form),

@@ -32,6 +32,8 @@ using SharedAnswer = std::shared_ptr<const Answer>;
 
 // Those of a reply's header lines that are about the answer, and not about one delivery of it.
 std::string lasting_headers(std::string_view lines);
+// How long a failure tells an SDK to wait before it retries. Zero if it says nothing, or forbids a retry.
+Duration wait_asked_by(const Answer& failure);
 
 std::string encode(const Answer& answer);
 // Empty for bytes that this version did not write.

@@ -51,6 +51,20 @@ bool reaches_outside(const Submission& submission) {
          extras.tools.rounds > 1 || extras.tools.calls > 0 || !extras.unseen_input.empty();
 }
 
+// An engine that gives up on a sequence still answers 200. Text can't pass for these: its quotes are escaped.
+bool was_given_up(std::string_view body) {
+  for (const std::string_view name : {R"("finish_reason")", R"("stop_reason")"}) {
+    for (auto at = body.find(name); at != std::string_view::npos; at = body.find(name, at + 1)) {
+      const std::string_view value =
+          body.substr(std::min(body.find_first_not_of(": \t\r\n", at + name.size()), body.size()));
+      if (value.starts_with(R"("abort")") || value.starts_with(R"("error")") ||
+          value.starts_with(R"("server_timeout")"))
+        return true;
+    }
+  }
+  return false;
+}
+
 }  // namespace
 
 std::unique_ptr<CacheVisit> CacheVisit::plan(CallState& call, const ReuseKeys& keys, Search& search,
@@ -71,7 +85,10 @@ CacheVisit::CacheVisit(CallState& call, const ReuseKeys& keys, Search& search, R
       output_cap_{output_cap},
       place_{call.record.tenant, Purpose::cache, sha256(terms_of(call, *keys.content, output_cap))} {}
 
-void CacheVisit::start() { keys_.is_exact&& keys_.reads_cache ? board() : embed(); }
+void CacheVisit::start() {
+  if (keys_.is_exact && keys_.reads_cache) return board();
+  embed();
+}
 
 void CacheVisit::cancel() {
   seat_.reset();
@@ -114,6 +131,17 @@ void CacheVisit::on_searched(Search::Result result) {
 
 void CacheVisit::embed() {
   if (keys_.question.empty()) return miss();
+  call_.context.shared.ledger.peek(call_.policy().claims_of(call_.caller()),
+                                   call_.resume_at(*this, &CacheVisit::on_counters));
+}
+
+// If the embedding took the last request credit, a caller at its limit would never be answered.
+void CacheVisit::on_counters(std::optional<std::vector<CounterView>> counters) {
+  const auto lacks_spare_credit = [](const CounterView& view) {
+    const Limit& limit = view.counter.limit();
+    return limit.meter == Meter::requests && !limit.shadow && view.counter.lack(2).has_value();
+  };
+  if (!counters || std::ranges::any_of(*counters, lacks_spare_credit)) return miss();
   embedding_ = Embedding::start(call_, rules_.semantic->model, keys_.question,
                                 call_.resume_at(*this, &CacheVisit::on_embedded));
   if (!embedding_) miss();
@@ -197,8 +225,7 @@ bool CacheVisit::is_fit_to_store(const Answer& answer) const {
       record.stream != (answer.form != Form::whole) ||
       size_in_bytes(answer.body) > call_.policy().reuse->cache_room.max_answer)
     return false;
-  // An engine that gives up on a sequence still answers 200.
-  if (answer.body.find(R"("finish_reason":"abort")") != std::string::npos) return false;
+  if (was_given_up(answer.body)) return false;
   if (answer.form != Form::whole || record.basis == Basis::reported) return true;
   std::string body = answer.body;
   return call_.route.format->read_answer(body, call_.submission->counting()).finished;

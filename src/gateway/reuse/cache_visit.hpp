@@ -37,6 +37,7 @@ class CacheVisit {
   void on_news();
   void on_searched(Search::Result result);
   void embed();
+  void on_counters(std::optional<std::vector<CounterView>> counters);
   void on_embedded(std::vector<float> vector);
   void on_nearest(std::optional<Digest> name);
   void offer(SharedAnswer answer, Reuse how);

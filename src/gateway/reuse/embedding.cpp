@@ -39,7 +39,7 @@ Embedding::Embedding(const CallState& parent, Done done)
       done_{std::move(done)},
       state_{parent.context, *this, parent.arrival, find_route(parent.policy(), "POST", route).value()} {
   state_.max_wait = Duration{};
-  state_.may_retry = false;
+  state_.is_auxiliary = true;
   state_.record.user = parent.record.user;
   state_.record.task = parent.record.task;
   state_.record.parent_id = parent.record.request_id;

@@ -11,7 +11,8 @@ namespace tokenweir::reuse {
 // The vector in an embeddings answer, scaled to length 1. Empty if there is no usable one. Pure.
 std::vector<float> unit_vector_in(std::string_view answer);
 
-// It is admitted, charged and recorded like any call, but never waits in a queue and is never retried.
+// It is admitted, charged and recorded like any call, but never waits in a queue, is never retried and never
+// falls back to another model.
 class Embedding final : public net::Handler, public net::Exchange {
  public:
   using Done = Later<std::vector<float>>;

@@ -70,49 +70,66 @@ Boarding Flights::board_try(const Place& place, std::int64_t retries, Instant no
     erase_locked(place, entries,
                  [failed = best->flight](const Entry& each) { return each.flight == failed; });
   } else if (entries.size() >= most_alike) {
-    const auto ended = std::ranges::find_if(entries, [](const Entry& each) { return each.size > Bytes{0}; });
-    if (ended != entries.end())
-      erase_locked(place, entries, [old = ended->flight](const Entry& each) { return each.flight == old; });
+    make_room_locked(place, entries);
   }
   auto flight = std::make_shared<Flight>(Digest{});
   if (entries.size() < most_alike) entries.push_back({flight, retries});
   return {std::move(flight), true, is_unknown};
 }
 
+void Flights::make_room_locked(const Place& place, Entries& entries) {
+  const auto ended = std::ranges::find_if(entries, [](const Entry& each) { return each.size > Bytes{0}; });
+  if (ended == entries.end()) return;
+  if (has_failed(*ended->flight)) doubt_retries_locked(place.tenant, ended->until);
+  erase_locked(place, entries, [old = ended->flight](const Entry& each) { return each.flight == old; });
+}
+
 Instant& Flights::doubt_locked(std::string_view tenant) {
   return doubts_[StringHash{}(tenant) % doubts_.size()];
 }
 
-void Flights::note_unread_refusal(std::string_view tenant, Instant now, Duration span) {
+void Flights::doubt_retries_locked(std::string_view tenant, Instant until) {
+  Instant& doubt = doubt_locked(tenant);
+  doubt = std::max(doubt, until);
+}
+
+void Flights::doubt_retries(std::string_view tenant, Instant until) {
   const std::lock_guard lock{mutex_};
-  Instant& until = doubt_locked(tenant);
-  until = std::max(until, now + span);
+  doubt_retries_locked(tenant, until);
 }
 
 void Flights::retire(const Place& place, const Flight& flight, Bytes size, const AnswerRoom& room,
                      Instant now, Duration span) {
   const std::lock_guard lock{mutex_};
   sweep_locked(now);
+  const auto until = span > Duration{} ? std::optional{now + span} : std::nullopt;
+  if (!linger_locked(place, flight, size, room, until) && until && has_failed(flight))
+    doubt_retries_locked(place.tenant, *until);
+}
+
+// False if it is forgotten instead.
+bool Flights::linger_locked(const Place& place, const Flight& flight, Bytes size, const AnswerRoom& room,
+                            std::optional<Instant> until) {
   const auto named = entries_.find(place);
-  if (named == entries_.end()) return;
+  if (named == entries_.end()) return false;
   const auto is_it = [&](const Entry& entry) { return entry.flight.get() == &flight; };
   const auto entry = std::ranges::find_if(named->second, is_it);
-  if (entry == named->second.end()) return;
+  if (entry == named->second.end()) return false;
 
   size += entry_overhead;
   const auto used = by_tenant_.find(place.tenant);
   const Bytes tenants = size + (used == by_tenant_.end() ? Bytes{0} : used->second);
-  if (span <= Duration{} || lingering_ + size > room.max_size ||
-      tenants.n > room.max_per_tenant.of(room.max_size.n)) {
+  if (!until || lingering_ + size > room.max_size || tenants.n > room.max_per_tenant.of(room.max_size.n)) {
     erase_locked(place, named->second, is_it);
     if (named->second.empty()) entries_.erase(named);
-    return;
+    return false;
   }
-  entry->until = now + span;
+  entry->until = *until;
   entry->size = size;
   by_tenant_[place.tenant] = tenants;
   lingering_ += size;
   expiries_.emplace_hint(expiries_.end(), entry->until, place);
+  return true;
 }
 
 void Flights::sweep_locked(Instant now) {

@@ -42,8 +42,9 @@ class Flights {
   // An SDK's first try always starts a flight. A retry joins one that has seen only earlier tries, so that
   // the retries of two like requests never share an answer.
   Boarding board_try(const Place& place, std::int64_t retries, Instant now);
-  // For `span`, the tenant's retries may be those of a request that was refused before its body was read.
-  void note_unread_refusal(std::string_view tenant, Instant now, Duration span);
+  // Until then, the tenant's retries may be those of a failure that is not remembered here. So they join only
+  // flights whose clients are known to have gone.
+  void doubt_retries(std::string_view tenant, Instant until);
 
   // A flight that has ended can be found for `span` more, if there is room for its `size`.
   void retire(const Place& place, const Flight& flight, Bytes size, const AnswerRoom& room, Instant now,
@@ -67,7 +68,11 @@ class Flights {
   template <class Test>
   void erase_locked(const Place& place, Entries& entries, Test is_over);
   void sweep_locked(Instant now);
+  bool linger_locked(const Place& place, const Flight& flight, Bytes size, const AnswerRoom& room,
+                     std::optional<Instant> until);
+  void make_room_locked(const Place& place, Entries& entries);
   Instant& doubt_locked(std::string_view tenant);
+  void doubt_retries_locked(std::string_view tenant, Instant until);
 
   mutable std::mutex mutex_;
   absl::flat_hash_map<Place, Entries> entries_;

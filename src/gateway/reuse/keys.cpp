@@ -33,15 +33,6 @@ std::optional<Refusal> read_idempotency_key(const net::Headers& headers, ReuseKe
   return std::nullopt;
 }
 
-std::optional<Duration> declared_timeout(const net::Headers& headers) {
-  for (const std::string_view name : {"x-stainless-read-timeout", "x-stainless-timeout"}) {
-    const auto seconds = parse_digits<double>(headers.find(name).value_or(""));
-    if (seconds && *seconds >= 0 && *seconds <= seconds_in(24h))
-      return std::chrono::duration_cast<Duration>(std::chrono::duration<double>{*seconds});
-  }
-  return std::nullopt;
-}
-
 void obey_cache_control(std::string_view list, ReuseKeys& keys) {
   while (!list.empty()) {
     const std::size_t end = std::min(list.find(','), list.size());
@@ -178,6 +169,15 @@ void read_reuse_keys(const Key& key, const Format& format, json::LazyRoot& root,
   if (!keys.is_exact && keys.question.empty()) return;
   keys.content = digest_under(keys.head, Spelling{root(), {}}.text());
   keys.wants_usage = root()["stream_options"]["include_usage"].is_true();
+}
+
+std::optional<Duration> declared_timeout(const net::Headers& headers) {
+  for (const std::string_view name : {"x-stainless-read-timeout", "x-stainless-timeout"}) {
+    const auto seconds = parse_digits<double>(headers.find(name).value_or(""));
+    if (seconds && *seconds >= 0 && *seconds <= seconds_in(24h))
+      return std::chrono::duration_cast<Duration>(std::chrono::duration<double>{*seconds});
+  }
+  return std::nullopt;
 }
 
 // The client's clock starts before its request arrives, and some SDKs round what they declare down.

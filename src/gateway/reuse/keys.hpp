@@ -41,6 +41,8 @@ std::optional<Refusal> begin_reuse_keys(const Key& key, const Route& route, cons
 // Completes what was read from the head.
 void read_reuse_keys(const Key& key, const Format& format, json::LazyRoot& root, ReuseKeys& keys);
 
+// How long an SDK says that it will wait.
+std::optional<Duration> declared_timeout(const net::Headers& headers);
 // Whether a client that hung up after `waited` did so because its own timeout had come.
 bool is_declared_timeout(const ReuseKeys& keys, Duration waited);
 

@@ -68,12 +68,16 @@ void Lead::store(const SharedAnswer& answer, Duration ttl) {
 
 void Lead::drop(Flight::State state, SharedAnswer answer) {
   const Bytes size = size_of(answer);
+  const Duration wait = answer ? wait_asked_by(*answer) : Duration{};
   if (!end(state, std::move(answer))) return;
   marker_.reset();
   // An SDK's failure is remembered, so that its retry is not taken for that of another request.
   const bool is_noted = place_.purpose == Purpose::retry && state != Flight::State::too_large;
-  call_.context.shared.answers->flights.retire(place_, *flight_, size, room(), instant_now(),
-                                               is_noted ? retry_span : Duration{});
+  Flights& flights = call_.context.shared.answers->flights;
+  const Instant now = instant_now();
+  flights.retire(place_, *flight_, size, room(), now, is_noted ? retry_span : Duration{});
+  // One that was told to wait long comes back when that has been forgotten.
+  if (is_noted && wait > retry_span / 2) flights.doubt_retries(place_.tenant, now + retry_span_after(wait));
 }
 
 }  // namespace tokenweir::reuse

@@ -44,5 +44,7 @@ class Lead {
 
 // How long an SDK may take to retry: its longest pause is 8 s.
 inline constexpr Duration retry_span = 10s;
+// Likewise, if it was told to wait. A longer wait comes with `x-should-retry: false`.
+inline Duration retry_span_after(Duration wait) { return std::min<Duration>(wait, 2min) + retry_span; }
 
 }  // namespace tokenweir::reuse

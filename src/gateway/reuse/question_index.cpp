@@ -33,11 +33,15 @@ float dot(const float* left, const float* right, std::size_t size) {
   return std::inner_product(left + at, left + size, right + at, std::accumulate(sum, sum + lanes, 0.0F));
 }
 
+// A graph puts each point's 8-byte label after an odd number of 4-byte links and its floats, so the label is
+// aligned only if those are odd in number too.
+constexpr std::size_t padded(std::size_t dimensions) { return dimensions | 1U; }
+
 class CosineSpace final : public hnswlib::SpaceInterface<float> {
  public:
   explicit CosineSpace(std::size_t dimensions) : dimensions_{dimensions} {}
 
-  std::size_t get_data_size() override { return dimensions_ * sizeof(float); }
+  std::size_t get_data_size() override { return padded(dimensions_) * sizeof(float); }
   void* get_dist_func_param() override { return &dimensions_; }
   hnswlib::DISTFUNC<float> get_dist_func() override {
     return [](const void* left, const void* right, const void* size) {
@@ -125,7 +129,9 @@ class Scope {
     entry.label = free_labels_.back();
     free_labels_.pop_back();
     labelled_[entry.label] = name;
-    graph_->addPoint(entry.vector.data(), entry.label);
+    std::vector<float> point = entry.vector;
+    point.resize(padded(point.size()));
+    graph_->addPoint(point.data(), entry.label);
   }
 
   CosineSpace space_;
