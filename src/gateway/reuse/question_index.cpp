@@ -6,7 +6,14 @@
 
 // Its hand-written prefetches read past the end of a list.
 #define NO_MANUAL_VECTORIZATION
+// It copies an empty list of links to a null pointer, which moves no bytes. Every other check stays on.
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((no_sanitize("nonnull-attribute"))), apply_to = function)
+#endif
 #include <hnswlib/hnswlib.h>
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
 
 namespace tokenweir::reuse {
 namespace {
