@@ -159,6 +159,8 @@ function details({ last }) {
     ["Project", last.project && name(last.project)],
     ["Key", last.key && name(last.key)],
     ["User", last.user && name(last.user)],
+    ["Model", last.model && name(last.model)],
+    ["Tool", last.tool && name(last.tool)],
     ["Route", last.route && code(last.route)],
     ["Streamed", last.stream ? "Yes" : "No"],
     ["Task", tenant && task && link(["tasks", tenant, task], name(task))],

@@ -141,7 +141,7 @@ void AdminServer::on_request(net::Exchange& exchange) {
     return send_refusal(exchange,
                         {.code = ErrorCode::permission_denied, .message = "This token is read-only."});
   }
-  if (!may_read && head.content_length > Bytes{0})
+  if (!may_read && (head.content_length > Bytes{0} || head.headers.count("transfer-encoding") > 0))
     return send_refusal(exchange, {.message = "This route takes no body."});
   auto query = net::parse_query(head.query());
   if (!query) return send_refusal(exchange, {.message = "The query is not validly percent-encoded."});

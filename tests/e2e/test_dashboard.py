@@ -168,7 +168,9 @@ def test_a_requests_story_tells_its_holds_attempts_and_charge(rig: Rig, tab: Tab
     upstream = rig.mock(
         lambda exchange: exchange.respond(answer(), status=statuses.pop() if statuses else 200)
     )
-    gateway = rig.gateway(upstream, acme={"max_output_tokens": 100, "queue": {"wait": "30s"}})
+    gateway = rig.gateway(
+        upstream, acme={"max_input_tokens": 100, "max_output_tokens": 100, "queue": {"wait": "30s"}}
+    )
     request_id = gateway.chat(max_tokens=5000).ok().headers["x-request-id"]
     charged = gateway.records(2)[1]
 
@@ -187,6 +189,11 @@ def test_a_requests_story_tells_its_holds_attempts_and_charge(rig: Rig, tab: Tab
     expect(story.locator("strong").filter(has_not_text="Waited")).to_have_text(steps)
     expect(story).to_contain_text("100 tokens of output, clamped from 5,000")
     expect(story.get_by_role("listitem").last).to_contain_text(f"Charged${charged['cost_usd'].rstrip('0')}")
+
+    refused = gateway.chat(messages=saying("too long " * 200))
+    gateway.usage_at_rest(refused=1)
+    tab.go("requests", refused.headers["x-request-id"])
+    expect(tab.card("Details")).to_contain_text("ModelmRoute")
 
 
 def test_keys_and_blocks_are_managed_unless_the_token_is_read_only(rig: Rig, engine: Engine, tab: Tab):

@@ -40,6 +40,12 @@ def test_the_page_needs_no_token_and_its_data_does(rig: Rig, engine: Engine):
     assert gateway.get("/").status == 404
 
 
+@pytest.mark.parametrize("framing", [{"Content-Length": 100}, {"Transfer-Encoding": "chunked"}])
+def test_no_body_is_read_from_a_caller_with_no_token(rig: Rig, engine: Engine, framing):
+    reply = Call(rig.gateway(engine).admin_url, http_request("GET", "/", framing)).reply()
+    assert reply.refusal == (400, "invalid_request")
+
+
 def test_live_shows_who_runs_and_waits_and_where(store, rig: Rig, engine: Engine):
     gateway = rig.gateway(
         engine,

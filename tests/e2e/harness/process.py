@@ -38,6 +38,8 @@ def run(*arguments: object, status: int = 0, cwd: Path | None = None) -> subproc
         command, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=cwd, timeout=2 * PATIENCE
     )
     assert done.returncode == status, done.stdout + done.stderr
+    # A sanitizer exits with 1, as a command that fails does.
+    assert not re.search(r"SUMMARY: \w+Sanitizer", done.stderr), done.stderr
     return done
 
 
