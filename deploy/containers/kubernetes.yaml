@@ -47,7 +47,7 @@ spec:
           lifecycle: {preStop: {exec: {command: [sleep, "5"]}}}
           resources:
             requests: {cpu: "1", memory: 1Gi}
-            limits: {memory: 3Gi}  # Keep it well above edge.max_buffered.
+            limits: {memory: 4Gi}  # The defaults under `edge` follow it.
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -4,7 +4,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include "config/machine.hpp"
 #include "config/settings/store.hpp"
+#include "config/sizing.hpp"
 
 namespace tokenweir::cli {
 namespace {
@@ -24,6 +26,26 @@ std::string_view needs_restart(const Policy& before, const Policy& after) {
   if (running.data_dir != wanted.data_dir) return "data_dir";
   if (running.access_log != wanted.access_log) return "access_log";
   return {};
+}
+
+// The defaults follow the memory, so the operator is told what they came to.
+void log_sizing(const Policy& policy) {
+  const EdgeSettings& edge = policy.edge;
+  const Bytes memory = memory_limit(policy.server);
+  const auto in_mib = [](Bytes size) {
+    return static_cast<double>(size.n) / static_cast<double>(mebibytes(1).n);
+  };
+  spdlog::info("with {:.0f}MiB of memory: max_body is {:g}MiB, max_buffered {:g}MiB and max_connections {}",
+               in_mib(memory), in_mib(edge.max_body), in_mib(edge.max_buffered), edge.max_connections);
+  if (memory < least_memory)
+    spdlog::warn("a flood could use up less memory than {:g}MiB", in_mib(least_memory));
+  const Sizing fits = sizing_for(memory);
+  if (edge.max_body <= fits.max_body && edge.max_buffered <= fits.max_buffered &&
+      edge.max_connections <= fits.max_connections) {
+    return;
+  }
+  spdlog::warn("a flood could use up the memory, which has room for {:g}MiB, {:g}MiB and {}",
+               in_mib(fits.max_body), in_mib(fits.max_buffered), fits.max_connections);
 }
 
 std::shared_ptr<const Snapshot> load_again(const std::string& path, const Policy& running) {
@@ -46,6 +68,7 @@ Node::Node(std::string config_path, std::shared_ptr<const Policy> policy)
   control_.on_signal(SIGHUP, [this] { reload(); });
   for (const int signal : {SIGTERM, SIGINT}) control_.on_signal(signal, [this] { drain(); });
 
+  log_sizing(snapshot_->policy());
   store_ = open_store(snapshot_->policy());
   gateway_.emplace(snapshot_, *store_);
   try {
@@ -82,6 +105,7 @@ void Node::reload() {
     gateway_->note_failed_reload();
     return spdlog::error("reload failed, so the old policy stays: {}", error.what());
   }
+  log_sizing(snapshot_->policy());
   gateway_->reload(snapshot_);
   if (admin_) admin_->reload(snapshot_);
   spdlog::info("reloaded {}", config_path_);

@@ -8,6 +8,7 @@
 #include "config/limit_rules.hpp"
 #include "config/policy.hpp"
 #include "config/price_sheet.hpp"
+#include "config/sizing.hpp"
 
 namespace tokenweir::config {
 
@@ -39,6 +40,7 @@ struct Draft {
 
   Policy& policy;
   bool reads_files = false;
+  Sizing sizing;
   std::string admin_token;
   std::vector<KvMemory> kv_memories;
   absl::flat_hash_map<const Model*, WrittenModel> written_models;
@@ -57,7 +59,7 @@ struct Draft {
 void read_server(const Field& root, Draft& draft);
 void read_store(const Field& root, Policy& policy);
 // Idempotency, the caches' room, abuse detection, alerts and tracing.
-void read_services(const Field& root, Policy& policy);
+void read_services(const Field& root, const Sizing& sizing, Policy& policy);
 void read_jwt(const Field& root, Policy& policy);
 void read_mcp(const Field& root, Draft& draft);
 void read_upstreams(const Field& root, Draft& draft);

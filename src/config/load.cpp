@@ -39,7 +39,7 @@ LoadedConfig build(const std::string& yaml, const std::filesystem::path& file, c
   source.has_shared_store = static_cast<bool>(root["store"]);
   read_server(root, draft);
   read_store(root, *policy);
-  read_services(root, *policy);
+  read_services(root, draft.sizing, *policy);
   read_jwt(root, *policy);
   read_mcp(root, draft);
   const bool serves_only_tools =

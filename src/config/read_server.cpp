@@ -2,6 +2,7 @@
 #include <fmt/core.h>
 
 #include "config/draft.hpp"
+#include "config/machine.hpp"
 
 namespace tokenweir::config {
 namespace {
@@ -58,7 +59,8 @@ void read_edge_rate(const Field& field, std::optional<Limit>& setting) {
   }
 }
 
-void read_buffers(const Field& map, EdgeSettings& edge) {
+void read_buffers(const Field& map, const Sizing& sizing, EdgeSettings& edge) {
+  edge.max_body = std::min(edge.max_body, sizing.max_body);
   assign(edge.max_body, map["max_body"].size());
   assign(edge.max_answer, map["max_answer"].size());
   assign(edge.max_event, map["max_event"].size());
@@ -77,16 +79,26 @@ void read_buffers(const Field& map, EdgeSettings& edge) {
     assign(edge.max_buffered_per_tenant, per_tenant.size());
     if (edge.max_buffered_per_tenant > edge.max_buffered) per_tenant.reject("is more than max_buffered");
   }
+  // Only now, so that a file which is valid on one machine is valid on all.
+  if (!map["max_buffered"] && sizing.max_buffered < edge.max_buffered) {
+    const Wide in_proportion =
+        Wide{edge.max_buffered_per_tenant.n} * sizing.max_buffered.n / edge.max_buffered.n;
+    edge.max_buffered = sizing.max_buffered;
+    edge.max_buffered_per_tenant = written.ends_with('%')
+                                       ? Bytes{saturate(in_proportion)}
+                                       : std::min(edge.max_buffered_per_tenant, edge.max_buffered);
+  }
   if (edge.max_body > edge.max_buffered_per_tenant) {
     map.warn(fmt::format("max_body allows {} bytes, which can never fit the {} of max_buffered_per_tenant",
                          edge.max_body.n, edge.max_buffered_per_tenant.n));
   }
 }
 
-EdgeSettings read_edge(const Field& map) {
+EdgeSettings read_edge(const Field& map, const Sizing& sizing) {
   constexpr std::int64_t most_connections = 100'000'000;
   EdgeSettings edge;
-  read_buffers(map, edge);
+  read_buffers(map, sizing, edge);
+  edge.max_connections = std::min(edge.max_connections, sizing.max_connections);
   assign(edge.max_connections, map["max_connections"].count(1, most_connections));
   assign(edge.header_timeout, map["header_timeout"].timeout());
   assign(edge.body_timeout, map["body_timeout"].timeout());
@@ -137,7 +149,8 @@ void read_server(const Field& root, Draft& draft) {
     assign(server.access_log, log.path());
   }
   assign(server.drain_timeout, root["drain_timeout"].parse(parse_duration));
-  draft.policy.edge = read_edge(root["edge"].as(Section::edge));
+  draft.sizing = sizing_for(draft.reads_files ? memory_limit(server) : Bytes{largest_amount});
+  draft.policy.edge = read_edge(root["edge"].as(Section::edge), draft.sizing);
   draft.fill(draft.policy.limits, read_limits(root["limits"]));
 }
 

@@ -15,8 +15,9 @@
 namespace tokenweir::config {
 namespace {
 
-AnswerRoom read_room(const Field& map) {
+AnswerRoom read_room(const Field& map, const Sizing& sizing) {
   AnswerRoom room;
+  room.max_size = std::min(room.max_size, sizing.answer_room);
   assign(room.max_size, map["max_size"].size());
   assign(room.max_per_tenant, map["max_per_tenant"].parse(parse_percentage));
   if (room.max_per_tenant == Ratio{0}) map["max_per_tenant"].reject("must be more than 0%");
@@ -26,10 +27,10 @@ AnswerRoom read_room(const Field& map) {
   return room;
 }
 
-ReuseSettings read_reuse(const Field& root) {
+ReuseSettings read_reuse(const Field& root, const Sizing& sizing) {
   const Field idempotency = root["idempotency"].as(Section::idempotency);
-  ReuseSettings reuse{.idempotency_room = read_room(idempotency),
-                      .cache_room = read_room(root["cache"].as(Section::cache_room))};
+  ReuseSettings reuse{.idempotency_room = read_room(idempotency, sizing),
+                      .cache_room = read_room(root["cache"].as(Section::cache_room), sizing)};
   assign(reuse.idempotency_ttl, idempotency["ttl"].timeout());
   assign(reuse.grace, idempotency["grace"].parse(parse_duration));
   return reuse;
@@ -156,8 +157,8 @@ void read_mcp_server(const Field& entry, McpServer& server, Draft& draft) {
 
 }  // namespace
 
-void read_services(const Field& root, Policy& policy) {
-  policy.reuse = std::make_shared<ReuseSettings>(read_reuse(root));
+void read_services(const Field& root, const Sizing& sizing, Policy& policy) {
+  policy.reuse = std::make_shared<ReuseSettings>(read_reuse(root, sizing));
   policy.watch = std::make_shared<WatchSettings>(read_watch(root));
 }
 

@@ -4,9 +4,10 @@
 #include <optional>
 #include <thread>
 
-#include <sched.h>
 #include <sys/resource.h>
 
+#include "config/machine.hpp"
+#include "config/sizing.hpp"
 #include "gateway/features.hpp"
 #include "gateway/front_door.hpp"
 #include "gateway/health/engine_watch.hpp"
@@ -15,14 +16,10 @@
 namespace tokenweir {
 namespace {
 
-std::size_t thread_count(const ServerSettings& settings) {
-  if (settings.threads) return *settings.threads;
-  // Past this, more threads only queue for the ledger's lock.
-  constexpr int most_by_default = 16;
-  cpu_set_t allowed{};
-  return sched_getaffinity(0, sizeof allowed, &allowed) == 0
-             ? std::clamp(CPU_COUNT(&allowed), 1, most_by_default)
-             : 1;
+std::size_t counting_thread_count(const Policy& policy) {
+  const std::size_t fitting =
+      sizing_for(memory_limit(policy.server)).bodies_parsed_at_once(policy.edge.max_body);
+  return std::clamp<std::size_t>(thread_count(policy.server), 2, fitting);
 }
 
 // Takes every descriptor that the system allows. A request needs two: its client's and its upstream's.
@@ -106,7 +103,7 @@ Gateway::Gateway(const std::shared_ptr<const Snapshot>& snapshot, Store& store)
                 .ledger = store.ledger(),
                 .edge = Edge{connections_within_descriptors()},
                 .access_log = AccessLog{snapshot->policy().server.access_log},
-                .large_bodies = Turns{std::max<std::size_t>(2, thread_count(snapshot->policy().server))}} {
+                .large_bodies = Turns{counting_thread_count(snapshot->policy())}} {
   const ServerSettings& settings = snapshot->policy().server;
   for (std::size_t index = 0; index < thread_count(settings); ++index) {
     workers_.push_back(std::make_unique<Worker>(services_, index, snapshot));

@@ -11,7 +11,7 @@ def test_a_short_soak_leaves_the_books_right(rig):
 
 
 def test_growth_is_a_fault_but_filling_and_spikes_are_not():
-    assert growth_of("memory", [10] * 10 + [50] * 29 + [500]) == []
+    assert growth_of("memory", [10] * 10 + [50] * 22 + [150] * 8) == []
     assert growth_of("memory", [50 + step / 2 for step in range(40)]) == ["memory grew from 57 to 67"]
 
 

@@ -1,7 +1,7 @@
 """What a soak's measurements must show. Pure functions, which give a line for each fault."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
@@ -11,16 +11,19 @@ from tests.e2e.harness import micro_usd, price_of
 TOKENS = ("input_tokens", "output_tokens")
 
 
-def quarters(samples: list[float]) -> list[float]:
-    """The median of each, which passes over the spike of a large body."""
+def quarters(samples: list[float], summary: Callable[[list[float]], float] = median) -> list[float]:
     size = len(samples)
-    return [median(samples[size * index // 4 : size * (index + 1) // 4]) for index in range(4)]
+    return [summary(samples[size * index // 4 : size * (index + 1) // 4]) for index in range(4)]
 
 
 def growth_of(name: str, samples: list[float]) -> list[str]:
-    """The first quarter is left out, since the caches are filling."""
-    _, second, _, last = quarters(samples)
-    return [f"{name} grew from {second:.0f} to {last:.0f}"] if last > 1.1 * second else []
+    """The first quarter is left out, since the caches are filling.
+
+    The allocator keeps a large body's pages for a while, which sways the median. A leak lifts the floor too.
+    """
+    medians, floors = quarters(samples), quarters(samples, min)
+    grew = all(last > 1.1 * second for _, second, _, last in (medians, floors))
+    return [f"{name} grew from {medians[1]:.0f} to {medians[3]:.0f}"] if grew else []
 
 
 @dataclass

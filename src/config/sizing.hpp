@@ -1,0 +1,27 @@
+// Shares out the process's memory among the things that clients can fill. Pure functions.
+#pragma once
+
+#include <cstdint>
+
+#include "core/units.hpp"
+
+namespace tokenweir {
+
+// Less than this is sized as this much, and may not be enough.
+inline constexpr Bytes least_memory = mebibytes(256);
+
+// The most of each that fits beside the others. A setting's default is lowered to it.
+struct Sizing {
+  Bytes max_body;
+  Bytes max_buffered;
+  std::int64_t max_connections = 0;
+  Bytes answer_room;  // For each of idempotency and the caches.
+  Bytes for_parsing;
+
+  // At least two, so that one tenant never has them all.
+  std::int64_t bodies_parsed_at_once(Bytes body) const;
+};
+
+Sizing sizing_for(Bytes memory);
+
+}  // namespace tokenweir
