@@ -25,6 +25,14 @@ bool is_current(const Counter& counter, const Limit& limit, Time now) {
          (limit.shape != Shape::window || now < counter.window().end);
 }
 
+// Advances the counter, under `limit` unless its own is newer. True if that changed its limit.
+bool offer_limit(Entry& entry, const Limit& limit, Time as_of, Time now) {
+  const bool changes = as_of >= entry.limit_as_of && entry.counter.limit() != limit;
+  entry.counter.advance(changes ? limit : entry.counter.limit(), now);
+  entry.limit_as_of = std::max(entry.limit_as_of, as_of);
+  return changes;
+}
+
 bool is_forgettable(const std::unique_ptr<Entry>& entry) {
   return entry->pins == 0 && !entry->changed && entry->counter.is_idle();
 }
@@ -91,7 +99,7 @@ Entry& Book::current_entry(Account& account, const Limit& limit, const Calendar&
   return *account.entries.emplace_back(std::make_unique<Entry>(&account.owner, Counter{limit, window, now}));
 }
 
-Entries Book::find(const Claims& claims, Time now) {
+Entries Book::find(const Claims& claims, Time now, std::optional<Time> as_of) {
   Entries found;
   for (const Claim& claim : claims) {
     if (claim.set->limits.empty()) continue;
@@ -106,8 +114,7 @@ Entries Book::find(const Claims& claims, Time now) {
     }
     for (const Limit& limit : claim.set->limits) {
       Entry& entry = current_entry(account, limit, claim.set->calendar, now);
-      if (entry.counter.limit() != limit) ++revision_;
-      entry.counter.advance(limit, now);
+      if (offer_limit(entry, limit, as_of.value_or(entry.limit_as_of), now)) ++revision_;
       found.push_back(&entry);
     }
   }
@@ -119,8 +126,9 @@ Entries Book::renew(const Claims& claims, const Entries& entries, Time now) {
   for (const Claim& claim : claims) {
     for (std::size_t count = claim.set->limits.size(); count > 0; --count) {
       const Entry& old = *entries[renewed.size()];
-      renewed.push_back(
-          &current_entry(open_account(*old.owner), old.counter.limit(), claim.set->calendar, now));
+      Entry& entry = current_entry(open_account(*old.owner), old.counter.limit(), claim.set->calendar, now);
+      if (old.limit_as_of > entry.limit_as_of) offer_limit(entry, old.counter.limit(), old.limit_as_of, now);
+      renewed.push_back(&entry);
     }
   }
   return renewed;
@@ -245,6 +253,12 @@ Rates rates_of(const Entries& entries) {
     }
   }
   return rates;
+}
+
+std::string_view tenant_of(const Entries& entries) {
+  const auto own =
+      std::ranges::find_if(entries, [](const Entry* each) { return !each->owner->tenant.empty(); });
+  return own == entries.end() ? std::string_view{} : (*own)->owner->tenant;
 }
 
 std::optional<Time> task_start_of(const Entries& entries) {

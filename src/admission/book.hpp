@@ -38,6 +38,7 @@ struct Entry {
   // The scheduler's, on a token bucket: the next tranche of each running stream, and what is earmarked.
   std::int64_t spare = 0;
   std::unique_ptr<Earmarks> earmarks;
+  Time limit_as_of;  // When the latest request that asked of it arrived.
 
   LimitName name() const;
 };
@@ -72,7 +73,8 @@ class Book {
   explicit Book(std::size_t max_members = default_max_members) : max_members_{max_members} {}
 
   // The current counter of every limit in `claims`, advanced to `now`; one that is new is made.
-  Entries find(const Claims& claims, Time now);
+  // Each takes the claims' limit, unless they are from `as_of` and a later request has brought its own.
+  Entries find(const Claims& claims, Time now, std::optional<Time> as_of = {});
 
   // Finds `claims` again after a window among `entries` has ended. Unlike `find`, it leaves each counter
   // under the limit that it has, which may be newer than the claims.
@@ -168,6 +170,9 @@ std::optional<Shortage> worst_shortage(const Entries& entries, const Demand& dem
 
 // The caller's own enforced limits that have the smallest fraction left.
 Rates rates_of(const Entries& entries);
+
+// Whose own counters are among the entries; empty if all are shared.
+std::string_view tenant_of(const Entries& entries);
 
 // When the oldest task among the entries began; empty if there is none.
 std::optional<Time> task_start_of(const Entries& entries);

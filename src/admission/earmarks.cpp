@@ -1,6 +1,7 @@
 #include "admission/earmarks.hpp"
 
 #include <cstdlib>
+#include <span>
 
 namespace tokenweir {
 namespace {
@@ -68,9 +69,24 @@ std::optional<Duration> Earmarks::wait_for(const Counter& bucket, const Want& wa
   const Duration wait =
       std::max(std::min(at_full_rate(bucket, after_all), at_half_rate(bucket, missing + saved)), Duration{1});
 
-  // The bucket can't hold both this and what will be saved by then, so an earmark must end first.
-  const Wide saved_then = std::min(ahead, saved + Wide{wait.count()} * bucket.limit().amount);
-  return own + saved_then > capacity ? std::max(wait, next_lapse() - updated_) : wait;
+  return after_lapses(bucket, place, capacity - own, wait);
+}
+
+// If the bucket can't hold both a request and what will be saved for those ahead, their earmarks must end
+// first.
+Duration Earmarks::after_lapses(const Counter& bucket, std::size_t place, Wide room, Duration wait) const {
+  while (true) {
+    Wide ahead = 0;
+    Time next = never;
+    for (const Mark& each : std::span{marks_}.first(place)) {
+      if (each.lapses <= updated_ + wait) continue;
+      ahead += each.amount;
+      next = std::min(next, each.lapses);
+    }
+    const Wide saved = std::min(in_halves(bucket, ahead), pot_ + Wide{wait.count()} * bucket.limit().amount);
+    if (saved <= room || next == never) return wait;
+    wait = next - updated_;
+  }
 }
 
 bool Earmarks::has_smaller_rival(const Counter& bucket, const Want& want) const {
@@ -143,6 +159,7 @@ Duration Earmarks::mark_refused(const Counter& bucket, const Want& want, Duratio
   const auto place = mark(bucket, want, false);
   if (!place) return wait;
   if (has_smaller_rival(bucket, want)) wait = std::max(wait, until_filled(bucket, *place));
+  wait = after_lapses(bucket, *place, in_halves(bucket, bucket.limit().capacity - want.amount), wait);
   marks_[*place].lapses = updated_ + wait + grace;
   return wait;
 }

@@ -65,6 +65,7 @@ class Earmarks {
   bool make_room(const Want& want, bool waiting);
   void save_level(const Counter& bucket, const Want& want);
   Duration until_filled(const Counter& bucket, std::size_t place) const;
+  Duration after_lapses(const Counter& bucket, std::size_t place, Wide room, Duration wait) const;
   bool has_smaller_rival(const Counter& bucket, const Want& want) const;
   void note_rival(const Counter& bucket, const Want& want);
 

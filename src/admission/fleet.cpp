@@ -137,13 +137,24 @@ Time Lineup::next_change(Time now) const {
   return first;
 }
 
+Fleet::Known& Fleet::known_as(const std::string& name) {
+  const auto [place, is_new] = pools_.try_emplace(name);
+  if (is_new) place->second.state.number = pools_.size();
+  return place->second;
+}
+
+std::shared_ptr<Replica> Fleet::replica_of(Known& known, const std::string& id) {
+  std::weak_ptr<Replica>& slot = known.replicas[id];
+  std::shared_ptr<Replica> replica = slot.lock();
+  if (!replica) slot = replica = std::make_shared<Replica>();
+  return replica;
+}
+
 void Fleet::configure(Known& known, const Pool& pool) {
   Lineup lineup{&known.state};
   std::int64_t headroom_slots = 0;
   for (const Pool::Replica& configured : pool.replicas) {
-    std::weak_ptr<Replica>& slot = known.replicas[configured.id];
-    std::shared_ptr<Replica> replica = slot.lock();
-    if (!replica) slot = replica = std::make_shared<Replica>();
+    std::shared_ptr<Replica> replica = replica_of(known, configured.id);
     replica->set_capacity(configured.capacity);
     headroom_slots += replica->headroom_slots();
     lineup.replicas.push_back(std::move(replica));
@@ -160,19 +171,34 @@ void Fleet::configure(Known& known, const Pool& pool) {
   known.configured = pool.replicas;
 }
 
+// Only replicas that have since been removed go by the ticket's capacities.
+std::shared_ptr<Lineup> Fleet::outdated_lineup(Known& known, const Ticket& ticket) {
+  Lineup lineup{&known.state};
+  for (std::size_t index = 0; index < ticket.pool->replicas.size(); ++index) {
+    if (ticket.replica.value_or(index) != index) continue;
+    const Pool::Replica& configured = ticket.pool->replicas[index];
+    const auto& replica = lineup.replicas.emplace_back(replica_of(known, configured.id));
+    if (std::ranges::count(known.lineup->replicas, replica) == 0) replica->set_capacity(configured.capacity);
+  }
+  return lineup.replicas == known.lineup->replicas ? known.lineup
+                                                   : std::make_shared<Lineup>(std::move(lineup));
+}
+
 Fleet::Found Fleet::find(const Pool& pool) {
-  const auto [place, is_new] = pools_.try_emplace(pool.name);
-  Known& known = place->second;
-  if (is_new) known.state.number = pools_.size();
-  const bool changed = is_new || known.configured != pool.replicas;
+  Known& known = known_as(pool.name);
+  const bool changed = !known.lineup || known.configured != pool.replicas;
   if (changed) configure(known, pool);
   return {known.lineup, changed};
 }
 
-std::shared_ptr<Lineup> Fleet::narrow(const Ticket& ticket) {
-  if (ticket.takes_no_slot) return boundless_;
-  const Known& known = pools_.at(ticket.pool->name);
-  return ticket.replica && known.alone.size() > 1 ? known.alone.at(*ticket.replica) : known.lineup;
+Fleet::Found Fleet::find(const Ticket& ticket) {
+  if (ticket.takes_no_slot) return {boundless_, false};
+  Known& known = known_as(ticket.pool->name);
+  const bool changed = !known.lineup || known.configured != ticket.pool->replicas;
+  if (changed && ticket.arrived < known.as_of) return {outdated_lineup(known, ticket), true};
+  if (changed) configure(known, *ticket.pool);
+  known.as_of = std::max(known.as_of, ticket.arrived);
+  return {ticket.replica && known.alone.size() > 1 ? known.alone.at(*ticket.replica) : known.lineup, changed};
 }
 
 std::vector<ReplicaLoad> Fleet::loads() const {

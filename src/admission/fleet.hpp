@@ -67,26 +67,31 @@ struct Lineup {
 class Fleet {
  public:
   struct Found {
-    const std::shared_ptr<Lineup>& lineup;  // Valid until the next call.
+    std::shared_ptr<Lineup> lineup;
     bool changed;
   };
 
   // Takes the pool's capacities as the ones now in force.
   Found find(const Pool& pool);
-  // The replicas that a ticket may run on. Requires that its pool was the last to be found under that name.
-  std::shared_ptr<Lineup> narrow(const Ticket& ticket);
+  // The replicas that a ticket may run on. Takes its pool's capacities too, unless a later request has
+  // brought its own.
+  Found find(const Ticket& ticket);
   std::vector<ReplicaLoad> loads() const;
 
  private:
   struct Known {
     PoolState state;
     std::vector<Pool::Replica> configured;
+    Time as_of;  // When the latest request for it arrived.
     std::shared_ptr<Lineup> lineup;
     std::vector<std::shared_ptr<Lineup>> alone;              // Each of the lineup's replicas by itself.
     std::map<std::string, std::weak_ptr<Replica>> replicas;  // By id.
   };
 
+  Known& known_as(const std::string& name);
+  static std::shared_ptr<Replica> replica_of(Known& known, const std::string& id);
   static void configure(Known& known, const Pool& pool);
+  static std::shared_ptr<Lineup> outdated_lineup(Known& known, const Ticket& ticket);
 
   StableStringMap<Known> pools_;
   PoolState no_pool_;  // Number 0.

@@ -27,6 +27,11 @@ Duration until_shared_hold_ends(const Request& request, const WaitingRoom& room)
                          request.lineup->running(), request.pool().seconds_held);
 }
 
+// A request that needs running streams' spare tranches back may need a refill as well.
+Duration no_sooner(const Hindrance& hindrance, Duration estimate) {
+  return hindrance.never_waits() ? estimate : std::max(estimate, hindrance.soonest);
+}
+
 LimitName pool_limit(const Request& request, Scope scope, std::string meter) {
   return {
       .scope = std::string{name_of(scope)}, .name = request.ticket->pool->name, .meter = std::move(meter)};
@@ -78,7 +83,8 @@ Refusal refusal_for(const Request& request, const Hindrances& hindrances, const 
       std::ranges::any_of(hindrances, [&](const Hindrance& each) { return each.soonest > patience; });
   const auto with_estimate = [&](const Hindrance& each) {
     if (each.shortage.lack.obstacle != Obstacle::busy) return each.shortage.lack;
-    return Lack{Obstacle::busy, has_other_cause && !each.never_waits() ? Duration{} : own_estimate};
+    return Lack{Obstacle::busy,
+                no_sooner(each, has_other_cause && !each.never_waits() ? Duration{} : own_estimate)};
   };
   const Hindrance& gravest = *std::ranges::max_element(hindrances, [&](const auto& one, const auto& other) {
     return is_graver(with_estimate(other), with_estimate(one));
@@ -94,7 +100,7 @@ Refusal refusal_for(const Request& request, const Hindrances& hindrances, const 
         earmarks->mark_refused(shortage.entry->counter, request.want(*shortage.entry), *shortage.lack.wait);
   }
   const bool shared = is_shared(shortage.entry->owner->scope);
-  return explain(shortage, shared ? until_shared_hold_ends(request, room) : own_estimate);
+  return explain(shortage, no_sooner(gravest, shared ? until_shared_hold_ends(request, room) : own_estimate));
 }
 
 Refusal queue_is_full(const Ticket& ticket, const Refusal& cause) {

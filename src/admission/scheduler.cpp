@@ -25,10 +25,21 @@ class Scheduler::State {
     return request != nullptr && request->replica != nullptr ? request : nullptr;
   }
 
-  const std::shared_ptr<admit::Lineup>& lineup_of(const Pool& pool) {
-    const auto [lineup, changed] = fleet.find(pool);
-    if (changed) room.note_shared_change();
-    return lineup;
+  // With no name, the change is to something shared.
+  void note_change(std::string_view tenant) {
+    room.note_shared_change();
+    if (tenant.empty()) return;
+    admit::TenantState& known = tenants.enter(tenant);
+    room.note_change(known);
+    tenants.leave(known);
+  }
+
+  // A reload shows first in a request's claims. Their waiters go by the new limits from then on.
+  Entries find_counters(const Claims& claims, Time now, std::optional<Time> as_of = {}) {
+    const std::uint64_t revision = book.revision();
+    Entries entries = book.find(claims, now, as_of);
+    if (book.revision() != revision && room.size() > 0) note_change(tenant_of(entries));
+    return entries;
   }
 
   std::optional<Verdict> submit(const Ticket& ticket, Time now, Decisions& decided);
@@ -54,8 +65,6 @@ class Scheduler::State {
   Refusal& refuse_waiter(Request& request, Time now, Decisions& decided);
   void dispatch(Time now, Decisions& decided);
   void forget(Request& request);
-
-  std::uint64_t revision_seen_ = 0;
 };
 
 Request& Scheduler::State::receive(const Ticket& ticket, admit::TenantState& tenant, Entries entries,
@@ -128,12 +137,10 @@ std::optional<Verdict> Scheduler::State::queue_or_refuse(Request& request,
 }
 
 std::optional<Verdict> Scheduler::State::submit(const Ticket& ticket, Time now, Decisions& decided) {
-  std::shared_ptr<admit::Lineup> lineup = lineup_of(*ticket.pool);
-  if (ticket.replica || ticket.takes_no_slot) lineup = fleet.narrow(ticket);
-  Entries entries = book.find(ticket.claims, now);
-  // A reload shows first in a request's claims. Its tenant's waiters go by the new limits from then on.
+  auto [lineup, pool_changed] = fleet.find(ticket);
+  if (pool_changed) room.note_shared_change();
+  Entries entries = find_counters(ticket.claims, now, ticket.arrived);
   admit::TenantState& tenant = tenants.enter(ticket.tenant);
-  if (std::exchange(revision_seen_, book.revision()) != book.revision()) room.note_change(tenant);
   catch_up(now, decided);
 
   Request& request = receive(ticket, tenant, std::move(entries), std::move(lineup), now);
@@ -209,7 +216,7 @@ std::optional<Verdict> Scheduler::submit(const Ticket& ticket, Time now, Decisio
 std::optional<Verdict> Scheduler::check_credit(const Claims& claims, Time now) {
   Demand demand;
   demand.from_buckets[Meter::requests] = demand.from_others[Meter::requests] = 1;
-  const Entries entries = state_->book.find(claims, now);
+  const Entries entries = state_->find_counters(claims, now);
   const auto shortage = worst_shortage(entries, demand);
   if (!shortage) return std::nullopt;
   constexpr Duration until_a_hold_ends = 1s;  // A guess, as the caller's tenant is not known here.
@@ -251,7 +258,7 @@ void Scheduler::release(HoldId id, Time now, Decisions& decided) {
 
 void Scheduler::observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now,
                         Decisions& decided) {
-  state_->lineup_of(pool)->replicas.at(replica)->observe(report, now);
+  state_->fleet.find(pool).lineup->replicas.at(replica)->observe(report, now);
   state_->room.note_shared_change();
   state_->catch_up(now, decided);
 }
@@ -259,12 +266,7 @@ void Scheduler::observe(const Pool& pool, std::size_t replica, const EngineRepor
 void Scheduler::note_outside_change(std::string_view tenant, std::span<Entry* const> changed, Time now,
                                     Decisions& decided) {
   if (state_->room.size() == 0) return;
-  if (!tenant.empty()) {
-    admit::TenantState& known = state_->tenants.enter(tenant);
-    state_->room.note_change(known);
-    state_->tenants.leave(known);
-  }
-  state_->room.note_shared_change();
+  state_->note_change(tenant);
   state_->catch_up(now, decided, changed);
 }
 

@@ -61,7 +61,8 @@ class Scheduler {
   void observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now,
                Decisions& decided);
 
-  // Tells that other gateways changed these counters of a tenant or, with no name, shared ones or capacity.
+  // Tells that another gateway or an operator changed these counters of a tenant or, with no name, shared
+  // ones or capacity.
   void note_outside_change(std::string_view tenant, std::span<Entry* const> changed, Time now,
                            Decisions& decided);
   // A ticket that is waiting or held; null otherwise. Valid until it ends.

@@ -77,6 +77,8 @@ struct Ticket {
   Ratio tenant_weight;
   bool background = false;
   QueueRules queue;
+  // When its request took its policy. A retry or a slow body may ask after a reload, and must not undo that.
+  Time arrived;
 
   Claims claims;
   const Pool* pool = nullptr;

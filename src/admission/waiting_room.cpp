@@ -272,6 +272,22 @@ void WaitingRoom::promise_lanes(Time now) {
   }
 }
 
+// For one that has its earmark filled, fits the headroom, or is behind a request that holds up nobody. Each
+// is judged as a newcomer would be, against the blocks of all the fronts.
+std::optional<WaitingRoom::Next> WaitingRoom::look_behind(const Line& line, Time now) {
+  auto next = std::next(line.waiters.begin());
+  for (std::size_t count = 0; count < Earmarks::most && next != line.waiters.end(); ++count, ++next) {
+    Request& request = *next->second;
+    const Contender contender = contender_of(request);
+    Hindrances hindrances;
+    check_limits(contender, Side::shared, blocks_, now, hindrances);
+    const auto placement = check_pool(contender, need_of(request), blocks_, promised_, now, hindrances);
+    if (hindrances.empty()) return Next{&request, placement};
+    recheck_ = std::min(recheck_, narrowest(hindrances).recheck);
+  }
+  return std::nullopt;
+}
+
 std::optional<WaitingRoom::Next> WaitingRoom::walk(Time now, bool may_earmark) {
   blocks_.clear();
   promised_.clear();
@@ -286,7 +302,14 @@ std::optional<WaitingRoom::Next> WaitingRoom::walk(Time now, bool may_earmark) {
     const auto placement = check_pool(contender, need_of(request), blocks_, promised_, now, hindrances);
     if (hindrances.empty()) return Next{&request, placement};
     if (is_hopeless(request, hindrances, now)) return Next{&request};
+    const std::size_t before = blocks_.size();
     recheck_ = std::min(recheck_, block(contender, hindrances, may_earmark, blocks_));
+    const bool blocks_every_replica =
+        blocks_.size() > before && blocks_.back().replicas.size() == request.lineup->replicas.size();
+    line->may_be_passed = !blocks_every_replica || line->route.may_use_headroom;
+  }
+  for (const auto& line : lines_) {
+    if (auto found = line->may_be_passed ? look_behind(*line, now) : std::nullopt) return found;
   }
   is_settled_ = recheck_ > now;
   return std::nullopt;

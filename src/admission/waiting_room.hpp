@@ -2,8 +2,8 @@
 //
 // A tenant's own limits are checked in a review, which happens only when something of that tenant changes.
 // Flows that pass it are listed in the line for their route. Shared limits and capacity are then checked for
-// the front of each line alone. Lines are as many as the configuration makes them, whatever the number of
-// tenants, so a decision costs O(log tenants).
+// the front of each line, and at most a few behind it. Lines are as many as the configuration makes them,
+// whatever the number of tenants, so a decision costs O(log tenants).
 #pragma once
 
 #include <deque>
@@ -21,6 +21,7 @@ namespace tokenweir::admit {
 struct Line {
   Route route;
   std::map<Rank, Request*> waiters;
+  bool may_be_passed = false;  // What stopped its front in the last walk need not stop those behind.
 };
 
 // What stands between a request and its start.
@@ -76,6 +77,7 @@ class WaitingRoom {
   void list(Flow& flow);
   Request* review(TenantState& tenant, Time now, bool may_earmark);
   void promise_lanes(Time now);
+  std::optional<Next> look_behind(const Line& line, Time now);
   std::optional<Next> walk(Time now, bool may_earmark);
 
   Book& book_;

@@ -107,7 +107,8 @@ void LedgerState::release(HoldId id, Time now) {
 bool LedgerState::adjust(const Adjustment& adjustment, Time now) {
   if (!adjustment_ids_.insert(adjustment.id).second) return false;
   unsaved_adjustments_.push_back({adjustment.record.tenant, adjustment.id});
-  for (Entry* entry : book_.find(adjustment.claims, now)) {
+  const Entries entries = book_.find(adjustment.claims, now);
+  for (Entry* entry : entries) {
     Counter& counter = entry->counter;
     const Time time = adjustment.record.time;
     if (counter.limit().shape != Shape::window || time < counter.window().start ||
@@ -117,7 +118,13 @@ bool LedgerState::adjust(const Adjustment& adjustment, Time now) {
     book_.note_change(*entry);
   }
   records_.add(UsageRecord{adjustment.record});
+  review_waiters_on(entries, now);
   return true;
+}
+
+void LedgerState::review_waiters_on(const Entries& entries, Time now) {
+  scheduler_.note_outside_change(tenant_of(entries), entries, now, decisions_);
+  resolve_decisions(now);
 }
 
 void LedgerState::observe(const Pool& pool, std::size_t replica, const EngineReport& report, Time now) {
@@ -237,16 +244,16 @@ LiveState LedgerState::live_state() const {
 
 std::vector<CounterView> LedgerState::counters(const std::string& tenant, Time now) {
   std::vector<CounterView> views;
-  book_.for_each_of(tenant, now, [&](const Entry& entry) {
-    const bool is_over = entry.counter.limit().shape == Shape::window && entry.counter.window().end <= now;
-    if (!is_over) views.push_back({*entry.owner, entry.counter});
-  });
+  for_each_counter(tenant, now, [&](const Entry& entry) { views.push_back({*entry.owner, entry.counter}); });
   return views;
 }
 
 std::vector<CounterView> LedgerState::peek(const Claims& claims, Time now) {
   std::vector<CounterView> views;
-  for (const Entry* entry : book_.find(claims, now)) views.push_back({*entry->owner, entry->counter});
+  const std::uint64_t revision = book_.revision();
+  const Entries entries = book_.find(claims, now);
+  for (const Entry* entry : entries) views.push_back({*entry->owner, entry->counter});
+  if (book_.revision() != revision) review_waiters_on(entries, now);
   return views;
 }
 

@@ -76,6 +76,13 @@ class LedgerState {
   bool healthy() const { return !failed_ && !stopped_ && !is_backlogged(); }
   LiveState live_state() const;
   std::vector<CounterView> counters(const std::string& tenant, Time now);
+  // Visits the entries that `counters` copies.
+  template <class Visitor>
+  void for_each_counter(std::string_view tenant, Time now, Visitor visit) {
+    book_.for_each_of(tenant, now, [&](const Entry& entry) {
+      if (entry.counter.limit().shape != Shape::window || now < entry.counter.window().end) visit(entry);
+    });
+  }
   std::vector<CounterView> peek(const Claims& claims, Time now);
   void add_holds_to(UsageTally& tally) const;
 
@@ -98,6 +105,7 @@ class LedgerState {
   void answer(HoldId id, std::optional<Verdict> verdict);
   void withdraw(HoldId id, std::optional<Verdict> verdict, Time now);
   void resolve_decisions(Time now);
+  void review_waiters_on(const Entries& entries, Time now);
   void gather_unsaved(Flush kind, Time now);
   bool awaits_mark(HoldId id) const { return holds_.contains(id) && unanswered_.contains(id); }
 

@@ -38,6 +38,15 @@ TEST(Replicas, AReloadKeepsTheCountsAndGivesWaitersTheNewCapacity) {
   EXPECT_EQ(world.running(), 4);
 }
 
+TEST(Replicas, ARequestFromBeforeAReloadDoesNotBringTheOldCapacityBack) {
+  const Pool before{"gpu", {{"one", slots(3)}, {"removed", slots(1)}}};
+  World world{slots(1)};
+  const auto calls = world.send_many(2, {});
+  EXPECT_EQ(world.send(Job{.age = 1s}.on(before)).grant().replica, 1);
+  EXPECT_EQ(world.send(Job{.age = 1s}.on(before)).state(), "waits");
+  EXPECT_EQ(calls[1]->state(), "waits");
+}
+
 TEST(Kv, TenSequencesOf32768FillThePoolAndAnEleventhWaits) {
   for (const auto& [reserve, cap] :
        {std::pair{KvReserve::ceiling, 16'384}, std::pair{KvReserve::expected, 512}}) {
@@ -228,6 +237,19 @@ TEST(Giants, OneThatItsOwnTenantKeepsOutHoldsUpNobody) {
   const Call& giant = world.send(Job{.queue = patient}.of("hog").sized(99'850));
   for (const Call* call : world.send_many(5, Job{.queue = no_queue}.sized(2000)))
     EXPECT_TRUE(call->granted());
+  EXPECT_TRUE(giant.waits());
+}
+
+TEST(Giants, OneThatItsOwnTenantKeepsOutHoldsUpNoWaiterBehindIt) {
+  World world{{.slots = 2, .kv_tokens = Tokens{100'000}, .headroom = Ratio::percent(10)}};
+  world.send(Job{}.of("hog"));
+  Call& running = world.send(Job{}.sized(20'000));
+  const Call& giant = world.send(Job{.queue = patient}.of("hog").sized(99'850));
+  const Call& behind = world.send(Job{}.sized(2000));
+  world.send(Job{}.sized(2000));
+  ASSERT_TRUE(behind.waits());
+  world.finish(running);
+  EXPECT_TRUE(behind.granted());
   EXPECT_TRUE(giant.waits());
 }
 

@@ -1,4 +1,4 @@
-// The fair order between tenants, and what holds under any sequence of operations.
+// The fair order between tenants.
 #include <iostream>
 #include <random>
 
@@ -16,7 +16,6 @@ class Dice {
   std::int64_t roll(std::int64_t least, std::int64_t most) {
     return least + static_cast<std::int64_t>(engine_() % static_cast<std::uint64_t>(most - least + 1));
   }
-  bool one_in(std::int64_t count) { return roll(1, count) == 1; }
 
  private:
   std::mt19937_64 engine_;
@@ -165,132 +164,6 @@ TEST(FairOrder, IdleTenantsAreBoundedInNumber) {
   EXPECT_EQ(world.scheduler.known_tenants(), 102);
   world.finish(busy);
   EXPECT_EQ(world.running(), 0);
-}
-
-// Three tenants with every kind of limit, on two upstreams, across midnight.
-class RandomOperations : public ::testing::TestWithParam<int> {
- protected:
-  RandomOperations() {
-    for (const std::string name : {"0", "1", "2"}) {
-      sets.push_back(
-          {Scope::tenant,
-           name,
-           name,
-           "",
-           {window(Meter::spend, dice.roll(50, 600) * 1000 * micro_usd), concurrency(dice.roll(2, 8)),
-            bucket(Meter::tokens, dice.roll(8000, 60'000)), bucket(Meter::requests, 120, Period::min, 20)}});
-      sets.push_back({Scope::key, name, "a", "", {concurrency(2), bucket(Meter::output_tokens, 6000)}});
-    }
-    sets.push_back(shared({window(Meter::spend, usd), concurrency(9),
-                           bucket(Meter::weighted_tokens,
-                                  has_tight_shared_bucket() ? dice.roll(40'000, 200'000) : 100'000'000)}));
-  }
-
-  static bool has_tight_shared_bucket() { return GetParam() % 2 == 1; }
-
-  Job random_job() {
-    const auto tenant = static_cast<std::size_t>(dice.roll(0, 2));
-    Job job{.tenant = std::to_string(tenant),
-            .key = std::string(1, static_cast<char>('a' + dice.roll(0, 2))),
-            .input = dice.one_in(8) ? dice.roll(1000, 9000) : dice.roll(1, 300),
-            .cap = dice.roll(0, 900),
-            .takes = dice.roll(0, 6000) * 1ms,
-            .visible = !dice.one_in(3),
-            .queue = {dice.roll(0, 12), dice.roll(0, 20) * 1s},
-            .limits = {&sets[2 * tenant], &sets.back()},
-            .pool = dice.one_in(4) ? &pair : nullptr};
-    job.background = job.key == "c";
-    job.output = dice.roll(0, job.cap);
-    if (job.key == "a") job.limits.push_back(&sets[2 * tenant + 1]);
-    if (job.visible && dice.one_in(3)) job.tranche = Tokens{128};
-    return job;
-  }
-
-  void operate() {
-    const std::int64_t choice = dice.roll(0, 19);
-    if (choice < 12 || world.calls.empty()) {
-      world.send(random_job());
-      return;
-    }
-    const auto last = static_cast<std::int64_t>(world.calls.size()) - 1;
-    Call& call = world.calls[dice.roll(std::max<std::int64_t>(0, last - 20), last)];
-    if (choice < 14) {
-      if (!call.ended) world.leave(call);
-    } else if (choice < 16) {
-      world.scheduler.extend(call.ticket.id, Tokens{dice.roll(0, 1000)}, world.now);
-    } else if (choice < 18) {
-      world.scheduler.note_output(call.ticket.id, Tokens{dice.roll(0, 300)}, world.now);
-    } else if (choice < 19) {
-      world.book.take_changed();
-      world.book.sweep(world.now, 10);
-    } else {
-      world.observe({.kv_use = static_cast<double>(dice.roll(0, 100)) / 100, .waiting = dice.roll(0, 1)});
-    }
-  }
-
-  void check_caps() {
-    world.book.for_each(world.now, [](const Entry& entry) {
-      if (entry.counter.limit().shape != Shape::bucket) EXPECT_GE(entry.counter.remaining(), 0);
-    });
-    for (const ReplicaLoad& load : world.scheduler.loads()) {
-      EXPECT_LE(load.running, load.pool == "gpu" ? 6 : 2);
-      if (load.pool == "pair") EXPECT_LE(load.kv_reserved.n, 5000);
-    }
-  }
-
-  // A second look at everything, which a change to an unused pool forces, must find nobody to start.
-  void check_no_wake_up_was_lost() {
-    Decisions found;
-    world.scheduler.observe(unused, 0, {}, world.now, found);
-    ASSERT_THAT(found, ::testing::IsEmpty());
-    if (world.scheduler.waiting() == 0) return;
-    const Time next_wake = world.scheduler.next_wake().value();
-    EXPECT_GT(next_wake, world.now);
-    for (const Call& call : world.calls) {
-      if (call.waits()) EXPECT_LE(next_wake, call.sent + call.job.queue.wait);
-    }
-  }
-
-  Dice dice{static_cast<std::uint64_t>(GetParam())};
-  std::vector<LimitSet> sets;
-  const Capacity half{.slots = 2, .kv_tokens = Tokens{5000}, .kv_reserve = KvReserve::ceiling};
-  const Pool pair{"pair", {{"one", half}, {"two", half}}};
-  const Pool unused = pool_of({}, "unused");
-  World world{{.slots = 6, .kv_tokens = Tokens{10'000}, .long_context = LongContextLane{Tokens{3000}}},
-              at("2027-03-01T23:59:00Z")};
-};
-
-INSTANTIATE_TEST_SUITE_P(Seeds, RandomOperations, ::testing::Range(1, 13));
-
-TEST_P(RandomOperations, EveryTicketEndsOnceWithinItsLimitsAndItsDeadline) {
-  for (int step = 0; step < 600 && !HasFailure(); ++step) {
-    SCOPED_TRACE(step);
-    operate();
-    world.run_for(dice.one_in(2) ? 0ms : dice.roll(0, 900) * 1ms);
-    check_caps();
-    check_no_wake_up_was_lost();
-  }
-  world.run_for(1min);
-
-  int waited = 0;
-  for (const Call& call : world.calls) {
-    ASSERT_TRUE(call.ended);
-    if (call.verdict) EXPECT_LE(call.waited(), call.job.queue.wait);
-    // A waiter that reaches its deadline with nothing in its way was overlooked. On a shared bucket it may
-    // also have had its earmark filled and then been overtaken in the fair order.
-    if (!has_tight_shared_bucket())
-      EXPECT_THAT(call.state(), ::testing::Not(::testing::MatchesRegex("503 .*queue")));
-    if (call.refused() && call.refusal().code != ErrorCode::request_exceeds_limit) {
-      EXPECT_GT(call.refusal().retry_after, 0s);
-    }
-    waited += call.granted() && call.waited() > 0s ? 1 : 0;
-  }
-  EXPECT_GT(waited, 10);
-  EXPECT_FALSE(world.scheduler.next_wake());
-  EXPECT_EQ(world.running() + world.kv_reserved(), 0);
-  world.book.for_each(world.now, [](const Entry& entry) {
-    EXPECT_EQ(std::tuple(entry.counter.held(), entry.pins, entry.spare), std::tuple(0, 0, 0));
-  });
 }
 
 }  // namespace

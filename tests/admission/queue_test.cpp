@@ -96,6 +96,27 @@ TEST(Earmarks, OneTenantsRefusalsKeepAtMostHalfOfASharedRefill) {
   EXPECT_GE(world.granted("modest"), 49);
 }
 
+TEST(Earmarks, AWaiterGetsWhatWasKeptForItThoughAnotherTenantHasPassedItInTheFairOrder) {
+  const LimitSet rate = shared({bucket(Meter::tokens, 600)});
+  const Job job = Job{.takes = 0s, .queue = patient}.under({&rate});
+  World world;
+  world.send(job.sized(600));
+  const Call& first = world.send(job.sized(200));
+  const Call& second = world.send(job.of("other").sized(500));
+  world.run_for(40s);
+  EXPECT_EQ(first.state(), "granted");
+  EXPECT_EQ(second.state(), "waits");
+}
+
+TEST(Earmarks, RetryAfterOutlastsEveryEarmarkThatLeavesNoRoom) {
+  const Counter full{bucket(Meter::tokens, 600), {}, at("2027-03-01T12:00:00Z")};
+  Earmarks earmarks;
+  earmarks.advance(full);
+  earmarks.mark_refused(full, {"first", 300}, 100s);
+  earmarks.mark_refused(full, {"second", 300}, 200s);
+  EXPECT_EQ(earmarks.wait_for(full, {"third", 500}, 0, {}), 200s + Earmarks::grace);
+}
+
 TEST(Queue, AFullQueueIsTheCallersFaultAndAFullEngineIsNot) {
   World world{slots(1)};
   const Job job{.queue = {.depth = 2}};
@@ -155,6 +176,31 @@ TEST(Queue, AWaiterForHeldMoneyRunsOnARefundAndIsRefusedOnceItIsSpent) {
   world.finish(*calls[1]);
   EXPECT_EQ(calls[2]->refusal().code, ErrorCode::insufficient_quota);
   EXPECT_EQ(calls[3]->refusal().code, ErrorCode::insufficient_quota);
+}
+
+TEST(Queue, ARequestFromBeforeAReloadDoesNotBringTheOldCapBack) {
+  const LimitSet before = own({window(Meter::spend, 9000 * micro_usd)});
+  const LimitSet after = own({window(Meter::spend, 1500 * micro_usd)});
+  World world{{}, at("2027-03-01T23:59:50Z")};
+  const auto calls = world.send_many(3, Job{}.under({&after}));
+  EXPECT_EQ(world.send(Job{.age = 1s}.under({&before})).state(), "waits");
+  EXPECT_EQ(calls[1]->state(), "waits");
+
+  // Nor if it is the first to come in a new window.
+  world.now += 10s;
+  world.send(Job{.age = 11s}.under({&before}));
+  EXPECT_EQ(calls[1]->state(), "granted");
+  EXPECT_EQ(calls[2]->state(), "waits");
+}
+
+TEST(Queue, WaitersHearOfAHigherLimitFromACheckOfCredit) {
+  const LimitSet before = own({concurrency(1)});
+  const LimitSet after = own({concurrency(2)});
+  World world;
+  const auto calls = world.send_many(2, Job{}.under({&before}));
+  world.scheduler.check_credit({{&after, after.name}}, world.now);
+  world.run_for(0s);
+  EXPECT_EQ(calls[1]->state(), "granted");
 }
 
 TEST(Queue, AWaiterMovesToTheNewWindow) {
@@ -241,6 +287,14 @@ TEST(Tranches, LetManyTimesAsManyOfABurstFinishAndCutNone) {
   const int with = finished_with(Tokens{512});
   std::cout << "Uncut of 400: " << without << " without tranches, " << with << " with\n";
   EXPECT_GE(with, 5 * without);
+}
+
+TEST(Tranches, RetryAfterForTheirSpareIsNoSoonerThanTheRefill) {
+  const LimitSet rate = own({bucket(Meter::tokens, 600)});
+  const Job job = Job{.queue = no_queue}.under({&rate});
+  World world;
+  world.send(Job{.input = 100, .cap = 1000, .tranche = Tokens{100}}.under({&rate}));
+  EXPECT_EQ(world.send(job.sized(550)).refusal().retry_after, 15s);
 }
 
 TEST(Tranches, ALoneStreamNeedsNoSpareAndIsCutWhenTheBucketRunsDry) {

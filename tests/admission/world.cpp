@@ -61,6 +61,7 @@ Call& World::send(const Job& job, std::function<void(Call&)> then) {
                  .tenant_weight = Ratio::whole(job.weight),
                  .background = job.background,
                  .queue = job.queue,
+                 .arrived = now - job.age,
                  .pool = job.pool != nullptr ? job.pool : &pool,
                  .bound = {{input, input}, Tokens{job.cap}, 1, prices.cost({input, Tokens{job.cap}})},
                  .output_visible = job.visible,

@@ -50,6 +50,7 @@ struct Job {
   QueueRules queue;
   std::vector<const LimitSet*> limits;
   const Pool* pool = nullptr;  // The world's, if left out.
+  Duration age{};              // How long ago it arrived, and took its policy.
 
   // A copy that differs in one way.
   Job of(std::string name) const;

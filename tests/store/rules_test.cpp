@@ -1,5 +1,4 @@
 // The store's pure rules, in virtual time and with no disk.
-#include <random>
 
 #include "store/ledger_state.hpp"
 #include "store/ledger_time.hpp"
@@ -301,6 +300,16 @@ TEST_F(WriteAhead, AGrantOutOfTheQueueWaitsForItsMarkToo) {
   EXPECT_EQ(outcome(queued), "granted");
 }
 
+TEST_F(WriteAhead, AnOperatorsRefundStartsAWaiter) {
+  finish(running(30'000), 30'000);
+  running(50'000);
+  const Ticket& waiter = requests.costing(40'000, 30s);
+  ASSERT_EQ(submit(waiter), "waits");
+  state.adjust({"refund", requests.claims(), use_of(-30'000), completion(-30'000)}, now);
+  flush();
+  EXPECT_EQ(outcome(waiter), "granted");
+}
+
 TEST_F(WriteAhead, NothingLeavesTheQueueToRunWhileTheDiskFails) {
   requests.limit({at_once(1)}, Scope::key, "main");
   const Ticket& first = running(100);
@@ -318,47 +327,6 @@ TEST_F(WriteAhead, AStopRefusesThoseWhoWait) {
   state.stop(now);
   EXPECT_EQ(outcome(ticket), "store_unavailable");
   EXPECT_EQ(state.live_state().held, NanoUsd{0});
-}
-
-// Whenever the power is cut, the disk may be left at any commit since the last synced one, or at one that is
-// under way or was reported to have failed.
-TEST_F(WriteAhead, NoCrashAtAnyMomentForgetsMoneyThatMayHaveBeenSpent) {
-  std::mt19937 random{1};
-  std::vector<std::int64_t> possible_charges{0};
-  std::vector<const Ticket*> open;
-  std::int64_t spent = 0;
-  bool flushing = false;
-  std::size_t first_of_batch = 0;
-  for (int step = 0; step < 3000; ++step) {
-    if (const auto choice = random() % 8; choice < 3) {
-      submit(*open.emplace_back(&requests.costing(static_cast<std::int64_t>(1 + random() % 1500))));
-    } else if (choice < 6 && !open.empty()) {
-      std::swap(open[random() % open.size()], open.back());
-      const Ticket& ticket = *open.back();
-      open.pop_back();
-      if (outcome(ticket) != "granted") {
-        state.release(ticket.id, now);
-      } else {
-        spent += ticket.bound.money.n / 8;
-        finish(ticket, ticket.bound.money.n / 8);
-      }
-    } else if (!std::exchange(flushing, !flushing)) {
-      begin();
-      first_of_batch = possible_charges.size();
-      for (const auto& row : batch.counters)
-        possible_charges.push_back(std::max(row.counter.used(), row.mark));
-    } else {
-      const bool committed = random() % 10 != 0;
-      end(committed);
-      if (committed && batch.sync) possible_charges = {possible_charges.at(first_of_batch)};
-    }
-
-    std::int64_t at_risk = spent;
-    for (const Ticket* ticket : open) at_risk += outcome(*ticket) == "granted" ? ticket->bound.money.n : 0;
-    ASSERT_GE(*std::min_element(possible_charges.begin(), possible_charges.end()), at_risk)
-        << "step " << step;
-  }
-  EXPECT_GT(spent, 30'000);
 }
 
 }  // namespace

@@ -14,7 +14,9 @@ namespace tokenweir {
 class Hold {
  public:
   Hold(Ledger& ledger, Ticket ticket, UsageRecord& record)
-      : ledger_{ledger}, ticket_{std::move(ticket)}, record_{record} {}
+      : ledger_{ledger}, ticket_{std::move(ticket)}, record_{record} {
+    ticket_.arrived = record.time;
+  }
   Hold(const Hold&) = delete;
   Hold& operator=(const Hold&) = delete;
   ~Hold();

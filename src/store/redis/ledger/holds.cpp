@@ -94,7 +94,7 @@ void Holds::refresh(Hold& hold, Side side, Time now) {
   hold.stage = Stage::reading;
   hold.is_fresh = true;
   Mirrors& mirrors = exchange_.mirrors();
-  Parts parts = parts_to_read(book_.find(hold.ticket->claims, now), side, mirrors);
+  Parts parts = parts_to_read(book_.find(hold.ticket->claims, now, hold.ticket->arrived), side, mirrors);
   for (Mirror* seat : side == Side::shared ? std::span{mirrors.seats()} : std::span<Mirror* const>{}) {
     if (seat->elsewhere > 0) parts.emplace_back(seat);
   }

@@ -1,0 +1,236 @@
+#include "proof/auditor.hpp"
+
+namespace tokenweir::proof {
+namespace {
+
+// Tells apart the counters of one tenant, whose names differ in their last letter.
+std::uint64_t code_of(const Owner& owner, const Limit& limit) {
+  std::uint64_t code = 0;
+  for (const int part :
+       {static_cast<int>(owner.scope), static_cast<int>(limit.meter), static_cast<int>(limit.period),
+        owner.name.empty() ? 0 : int{owner.name.back()}, owner.model.empty() ? 0 : int{owner.model.back()}}) {
+    code = code * 256 + part;
+  }
+  return code;
+}
+
+}  // namespace
+
+Auditor::Auditor(const Rules& rules, Chronicle& chronicle)
+    : chronicle_{chronicle},
+      editions_{rules},
+      by_tenant_(rules.tenants.size() + 1),
+      last_window_(rules.limits.size()),
+      running_(rules.upstreams.size()) {
+  for (const Rule& rule : rules.limits) {
+    const std::string_view zone = rule.tenant < 0 ? "UTC" : rules.tenants[rule.tenant].zone;
+    Tally& tally = tallies_.emplace_back(rule, zone);
+    by_tenant_[rule.tenant + 1].push_back({&tally, code_of(tally.owner(), rule.limit)});
+  }
+}
+
+void Auditor::note_reload(const Rules& rules) {
+  editions_.push_back(rules);
+  for (std::size_t rule = 0; rule < tallies_.size(); ++rule) tallies_[rule].note_reload(rules.limits[rule]);
+  note_upheaval();
+}
+
+std::int64_t Auditor::read(Meter meter, const Reading& reading, const Case& attempt) const {
+  const ModelRules& model = editions_[attempt.edition].models[attempt.who.model];
+  switch (meter) {
+    case Meter::input_tokens:
+      return reading.input;
+    case Meter::uncached_input_tokens:
+      return reading.input - reading.cached_input;
+    case Meter::output_tokens:
+      return reading.output;
+    case Meter::tokens:
+      return reading.input + reading.output;
+    case Meter::weighted_tokens:
+      return model.weight * (reading.input + model.output_weight * reading.output);
+    case Meter::spend:
+      return reading.money;
+    case Meter::retries:
+      return attempt.is_retry ? reading.attempts : 0;
+    default:
+      return reading.attempts;
+  }
+}
+
+std::pair<std::int64_t, std::int64_t> Auditor::least_and_most_cap(int rule, const Case& attempt) const {
+  std::pair<std::int64_t, std::int64_t> caps{largest_amount, 0};
+  for (int each = attempt.edition; each <= edition(); ++each) {
+    const Rule& then = editions_[each].limits[rule];
+    if (!then.is_written) continue;
+    const std::int64_t cap = then.limit.shadow ? largest_amount : then.limit.capacity;
+    caps = {std::min(caps.first, cap), std::max(caps.second, cap)};
+  }
+  return caps;
+}
+
+void Auditor::note_ask(Case& attempt, const Ticket& ticket) {
+  attempt.asked = moment_.now;
+  attempt.patience = ticket.queue.wait;
+  attempt.has_tranches = ticket.tranche.has_value();
+  attempt.hold = {.input = ticket.bound.input.best.n,
+                  .output = ticket.bound.output_ceiling().n,
+                  .money = ticket.bound.money.n};
+  attempt.stakes.clear();
+  const Rules& its = editions_[attempt.edition];
+  for (int rule = 0; rule < std::ssize(its.limits); ++rule) {
+    if (!its.applies(its.limits[rule], attempt.who)) continue;
+    attempt.stakes.push_back({rule});
+    Tally& tally = tallies_[rule];
+    tally.note_ask(its.limits[rule], attempt.edition == edition());
+    ++tally.waiting;
+    ++tally.touches;
+    const std::int64_t window = tally.window_at(moment_.now);
+    if (const auto last = std::exchange(last_window_[rule], window); last != 0 && last != window)
+      chronicle_.count(Kind::window_reset);
+  }
+}
+
+void Auditor::note_withdrawal(const Case& attempt) {
+  for (const Case::Stake& stake : attempt.stakes) {
+    --tallies_[stake.rule].waiting;
+    ++tallies_[stake.rule].touches;
+  }
+}
+
+std::int64_t& Auditor::running_with(const Case& attempt) {
+  return running_[editions_[attempt.edition].models[attempt.who.model].upstream].at(attempt.replica);
+}
+
+void Auditor::take_slot(const Case& attempt) {
+  const int upstream = editions_[attempt.edition].models[attempt.who.model].upstream;
+  std::int64_t slots = 0;
+  for (int each = attempt.edition; each <= edition(); ++each) {
+    const UpstreamRules& then = editions_[each].upstreams[upstream];
+    // A replica that was removed has no policy left but those of its own requests.
+    const bool is_bounded = then.slots > 0 && std::cmp_less(attempt.replica, then.replicas);
+    slots = std::max(slots, is_bounded ? then.slots : largest_amount);
+  }
+  const std::int64_t running = ++running_with(attempt);
+  require(running <= slots, "an engine runs no more than its slots",
+          "replica {} of e{} runs {}, and has {} slots", attempt.replica, upstream, running, slots);
+}
+
+void Auditor::note_grant(Case& attempt, const Grant& grant) {
+  const Time taken = attempt.asked + grant.waited;
+  require(grant.waited <= attempt.patience && taken <= moment_.now, "waits are bounded",
+          "it was granted after {} us, and may wait {} us", grant.waited.count(), attempt.patience.count());
+  if (taken < moment_.now) chronicle_.count(Kind::granted_after_mark);
+  note_withdrawal(attempt);
+  attempt.replica = grant.replica;
+  take_slot(attempt);
+  for (Case::Stake& stake : attempt.stakes) {
+    Tally& tally = tallies_[stake.rule];
+    const Limit& limit = tally.rule().limit;
+    Reading hold = attempt.hold;
+    if (limit.shape == Shape::bucket) hold.output = grant.output_held.n;
+    tally.streams += attempt.has_tranches ? 1 : 0;
+    stake.span = &tally.span_at(taken);
+    stake.held = read(limit.meter, hold, attempt);
+    tally.take(*stake.span, stake.held, least_and_most_cap(stake.rule, attempt).second, moment_);
+  }
+}
+
+void Auditor::note_tranche(Case& attempt, Tokens output_total) {
+  Reading hold = attempt.hold;
+  hold.output = output_total.n;
+  for (Case::Stake& stake : attempt.stakes) {
+    Tally& tally = tallies_[stake.rule];
+    if (tally.rule().limit.shape != Shape::bucket) continue;
+    const std::int64_t more = read(tally.rule().limit.meter, hold, attempt) - stake.held;
+    stake.held += more;
+    ++tally.touches;
+    tally.take(*stake.span, more, least_and_most_cap(stake.rule, attempt).second, moment_);
+  }
+}
+
+void Auditor::note_end(const Case& attempt, const Reading& charged, const Reading& billed, Conduct conduct) {
+  const std::int64_t hold = attempt.hold.money;
+  if (conduct != Conduct::dishonest) {
+    require(billed.money <= hold, "a hold is never less than the cost",
+            "the engine billed {}, and the hold was {}", billed.money, hold);
+    require(charged.money <= hold, "an honest engine makes no debt", "the charge is {}, and the hold was {}",
+            charged.money, hold);
+  }
+  if (conduct == Conduct::honest) {
+    require(billed.money <= charged.money, "a charge is never less than the cost",
+            "the engine billed {}, and the charge is {}", billed.money, charged.money);
+    chronicle_.count(Kind::bill_checked);
+  }
+  if (conduct == Conduct::unknowable && charged.money < billed.money)
+    chronicle_.count(Kind::estimate_below_bill);
+  if (charged.money > hold) chronicle_.count(Kind::debt);
+
+  --running_with(attempt);
+  bool is_late = false;
+  for (const Case::Stake& stake : attempt.stakes) {
+    Tally& tally = tallies_[stake.rule];
+    const Meter meter = tally.rule().limit.meter;
+    const std::int64_t charge = read(meter, charged, attempt);
+    // For an honest engine's money this is its whole bill, as was checked above.
+    const std::int64_t covered = std::min({read(meter, billed, attempt), charge, stake.held});
+    ++tally.touches;
+    tally.streams -= attempt.has_tranches ? 1 : 0;
+    tally.settle(*stake.span, stake.held, charge, covered, moment_);
+    is_late |= stake.span != &tally.span_at(moment_.now);
+  }
+  if (is_late) chronicle_.count(Kind::settled_in_old_window);
+}
+
+void Auditor::note_adjustment(int tenant, std::int64_t money) {
+  for (const Match& match : by_tenant_[tenant + 1]) {
+    const Rule& rule = match.tally->rule();
+    if (rule.is_written && rule.scope == Scope::tenant && rule.member < 0 && rule.limit.meter == Meter::spend)
+      match.tally->adjust(money, moment_);
+  }
+  note_upheaval();
+}
+
+std::span<const Auditor::Match> Auditor::match(LedgerState& ledger, int tenant, Time now) {
+  std::vector<Match>& matches = by_tenant_[tenant + 1];
+  for (Match& each : matches) each.counter = nullptr;
+  ledger.for_each_counter(tenant < 0 ? "" : label('t', tenant), now, [&](const Entry& entry) {
+    const auto found = std::ranges::find(matches, code_of(*entry.owner, entry.counter.limit()), &Match::code);
+    require(found != matches.end() && found->counter == nullptr, "a limit has one counter",
+            "{} has one too many", entry.owner->name);
+    found->counter = &entry.counter;
+  });
+  return matches;
+}
+
+void Auditor::compare(LedgerState& ledger, int tenant, const Moment& moment) {
+  for (const Match& each : match(ledger, tenant, moment.now)) {
+    each.tally->compare(each.counter, moment);
+    chronicle_.count(Kind::counter_compared);
+  }
+}
+
+void Auditor::compare_after_restart(LedgerState& ledger, bool was_clean, Time now) {
+  note_upheaval();
+  for (int tenant = -1; tenant + 1 < std::ssize(by_tenant_); ++tenant) {
+    for (const Match& each : match(ledger, tenant, now)) {
+      if (each.tally->compare_after_restart(each.counter, was_clean, now)) chronicle_.count(Kind::recovered);
+    }
+  }
+}
+
+void Auditor::compare_slots(const LiveState& live) const {
+  for (int upstream = 0; upstream < std::ssize(running_); ++upstream) {
+    std::int64_t taken = 0;
+    Tokens kv;
+    for (const ReplicaLoad& load : live.replicas) {
+      if (load.pool != label('e', upstream)) continue;
+      taken += load.running;
+      kv += load.kv_reserved;
+    }
+    const std::int64_t running = running_[upstream][0] + running_[upstream][1];
+    require(taken == running && (running > 0 || kv == Tokens{0}), "every slot ends exactly once",
+            "e{} has {} slots and {} KV tokens taken, and runs {}", upstream, taken, kv.n, running);
+  }
+}
+
+}  // namespace tokenweir::proof

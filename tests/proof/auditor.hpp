@@ -1,0 +1,110 @@
+// Checks the promises. It is told what clients and engines saw, keeps its own books, and throws Broken.
+#pragma once
+
+#include <deque>
+
+#include "admission/settlement.hpp"
+#include "proof/tally.hpp"
+#include "store/ledger_state.hpp"
+
+namespace tokenweir::proof {
+
+// What an attempt holds, is charged or is billed.
+struct Reading {
+  std::int64_t input = 0;
+  std::int64_t output = 0;
+  std::int64_t cached_input = 0;
+  std::int64_t money = 0;
+  std::int64_t attempts = 1;  // Zero for one that was never sent.
+};
+
+// A Retry-After that must come true, unless something else touches its limit first.
+struct Appointment {
+  const Tally* tally = nullptr;
+  std::int64_t touches = 0;
+  std::int64_t upheavals = 0;
+};
+
+// One attempt, as the auditor follows it.
+struct Case {
+  struct Stake {
+    int rule = 0;
+    Span* span = nullptr;
+    std::int64_t held = 0;
+  };
+
+  Who who;
+  int edition = 0;  // Of the policy that its request arrived under.
+  bool is_retry = false;
+  bool has_tranches = false;
+  Time asked;
+  Duration patience{};
+  Reading hold;
+  std::size_t replica = 0;
+  absl::InlinedVector<Stake, 16> stakes;
+};
+
+// How far the engine kept to what the promises assume of it.
+enum class Conduct {
+  honest,
+  unknowable,  // It finished with no usage, and its input was not what we counted, or in a dearer class.
+  dishonest,
+};
+
+class Auditor {
+ public:
+  Auditor(const Rules& rules, Chronicle& chronicle);
+
+  int edition() const { return static_cast<int>(editions_.size()) - 1; }
+  const Rules& rules(int edition) const { return editions_[edition]; }
+  void begin(const Moment& moment) { moment_ = moment; }
+  void note_reload(const Rules& rules);
+  // Something that may make any Retry-After untrue.
+  void note_upheaval() { ++upheavals_; }
+
+  void note_ask(Case& attempt, const Ticket& ticket);
+  void note_grant(Case& attempt, const Grant& grant);
+  // It was refused, or left, without a hold.
+  void note_withdrawal(const Case& attempt);
+  void note_tranche(Case& attempt, Tokens output_total);
+  void note_end(const Case& attempt, const Reading& charged, const Reading& billed, Conduct conduct);
+  void note_adjustment(int tenant, std::int64_t money);
+
+  // For a refusal by the ledger, whose attempt is withdrawn already or never asked.
+  std::optional<Appointment> check_refusal(const Case& attempt, const Refusal& refusal,
+                                           bool store_is_healthy);
+  bool is_due(const Appointment& appointment) const;
+
+  // Compares the counters of a tenant or, for -1, the shared ones.
+  void compare(LedgerState& ledger, int tenant, const Moment& moment);
+  void compare_after_restart(LedgerState& ledger, bool was_clean, Time now);
+  // Requires that every hold is known to its caller.
+  void compare_slots(const LiveState& live) const;
+
+ private:
+  struct Match {
+    Tally* tally = nullptr;
+    std::uint64_t code = 0;
+    const Counter* counter = nullptr;  // The ledger's, if it has one.
+  };
+
+  std::span<const Match> match(LedgerState& ledger, int tenant, Time now);
+  std::int64_t read(Meter meter, const Reading& reading, const Case& attempt) const;
+  // Among the policies since the request arrived. A shadow limit's is `largest_amount`.
+  std::pair<std::int64_t, std::int64_t> least_and_most_cap(int rule, const Case& attempt) const;
+  void take_slot(const Case& attempt);
+  std::int64_t& running_with(const Case& attempt);
+  void check_spent(int rule, const Case& attempt, const Refusal& refusal);
+  int rule_named(const LimitName& name, const Case& attempt) const;
+
+  Chronicle& chronicle_;
+  std::deque<Rules> editions_;
+  std::deque<Tally> tallies_;                         // One for each rule.
+  std::vector<std::vector<Match>> by_tenant_;         // The shared ones first.
+  std::vector<std::int64_t> last_window_;             // By rule.
+  std::vector<std::array<std::int64_t, 2>> running_;  // By upstream and replica.
+  Moment moment_;
+  std::int64_t upheavals_ = 0;
+};
+
+}  // namespace tokenweir::proof

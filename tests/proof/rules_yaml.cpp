@@ -1,0 +1,112 @@
+#include <map>
+
+#include <fmt/format.h>
+
+#include "proof/rules.hpp"
+
+namespace tokenweir::proof {
+namespace {
+
+std::string limit_yaml(const Limit& limit) {
+  const std::string_view mode = limit.shadow ? ", mode: shadow" : "";
+  const std::string amount =
+      limit.meter == Meter::spend ? "$" + usd_digits(NanoUsd{limit.amount}) : std::to_string(limit.amount);
+  if (limit.shape == Shape::gauge) return fmt::format("{{quota: {}{}}}", amount, mode);
+  if (limit.shape == Shape::window)
+    return fmt::format("{{quota: {}/{}{}}}", amount, name_of(limit.period), mode);
+  return fmt::format("{{rate: {}/{}, burst: {}{}}}", amount, name_of(limit.period), limit.capacity, mode);
+}
+
+// `setting` with the limits of one owner in place of its "{}", or nothing if that one has none.
+std::string limits_yaml(const Rules& rules, std::string_view setting, Scope scope, int tenant = -1,
+                        int member = -1) {
+  std::map<std::string_view, std::vector<std::string>> by_meter;
+  for (const Rule& rule : rules.limits) {
+    if (rule.is_written && rule.scope == scope && rule.tenant == tenant && rule.member == member)
+      by_meter[name_of(rule.limit.meter)].push_back(limit_yaml(rule.limit));
+  }
+  if (by_meter.empty()) return "";
+  std::string map;
+  for (const auto& [meter, list] : by_meter)
+    map += fmt::format("{}{}: [{}]", map.empty() ? "{" : ", ", meter, fmt::join(list, ", "));
+  return std::string{setting}.replace(setting.find("{}"), 2, map + "}");
+}
+
+std::string tariff_yaml(const Tariff& tariff, std::int64_t times) {
+  const auto usd = [&](std::int64_t cents) {
+    return fmt::format("{}.{:02}", cents * times / 100, cents * times % 100);
+  };
+  return fmt::format("input: {}, output: {}, cached_input: {}, cache_write: {}, reasoning: {}",
+                     usd(tariff.input), usd(tariff.output), usd(tariff.cached_input), usd(tariff.cache_write),
+                     usd(tariff.reasoning));
+}
+
+std::string upstream_yaml(const Rules& rules, int number) {
+  const UpstreamRules& upstream = rules.upstreams[number];
+  std::string text =
+      fmt::format("  e{}:\n    kind: {}\n    replicas:\n", number, upstream.cancels ? "vllm" : "compatible");
+  for (int replica = 0; replica < upstream.replicas; ++replica)
+    text += fmt::format("      - url: http://e{}-{}.invalid/v1\n", number, replica);
+  text += limits_yaml(rules, "    limits: {}\n", Scope::upstream, -1, number);
+  if (upstream.slots + upstream.kv_tokens == 0) return text;
+  text += fmt::format("    capacity: {{headroom: {}%", upstream.headroom_percent);
+  if (upstream.slots > 0) text += fmt::format(", concurrency: {}", upstream.slots);
+  if (upstream.kv_tokens > 0) text += fmt::format(", kv_tokens: {}", upstream.kv_tokens);
+  if (upstream.kv_tokens > 0 && upstream.reserves_ceiling) text += ", kv_reserve: ceiling";
+  if (upstream.long_above > 0) text += fmt::format(", long_context: {{above: {}}}", upstream.long_above);
+  return text + "}\n";
+}
+
+std::string model_yaml(const Rules& rules, int number) {
+  const ModelRules& model = rules.models[number];
+  const std::string above =
+      model.doubles_above > 0
+          ? fmt::format(",\n      above: {{{}: {{{}}}}}", model.doubles_above, tariff_yaml(model.tariff, 2))
+          : "";
+  return fmt::format(
+      "  m{}: {{upstream: e{}, tokenizer: {}, context_window: {}, reasoning: {}, max_output_rate: {}/s,\n"
+      "    weight: {}, output_weight: {}, price: {{{}{}}}{}}}\n",
+      number, model.upstream, model.exact ? "o200k_base" : "estimate", model.context_window, model.reasoning,
+      model.max_output_rate, model.weight, model.output_weight, tariff_yaml(model.tariff, 1), above,
+      limits_yaml(rules, ",\n    limits: {}", Scope::model, -1, number));
+}
+
+std::string tenant_yaml(const Rules& rules, int number) {
+  const TenantRules& tenant = rules.tenants[number];
+  std::string text = fmt::format(
+      "  t{}:\n    tier: all\n    timezone: {}\n    weight: {}\n    queue: {{depth: {}, wait: {}s}}\n"
+      "    max_output_tokens: {}\n",
+      number, tenant.zone, tenant.weight, tenant.queue_depth, tenant.queue_seconds, tenant.max_output);
+  if (tenant.tranche > 0) text += fmt::format("    output_tranche: {}\n", tenant.tranche);
+  text += limits_yaml(rules, "    limits: {}\n", Scope::tenant, number);
+  // Only one model and one user of a tenant have limits.
+  for (int model = 0; model < std::ssize(rules.models); ++model)
+    text +=
+        limits_yaml(rules, fmt::format("    by_model: {{m{}: {{}}}}\n", model), Scope::tenant, number, model);
+  for (int user = 0; user < user_count; ++user)
+    text += limits_yaml(rules, fmt::format("    users: {{u{}: {{limits: {{}}}}}}\n", user), Scope::user,
+                        number, user);
+  text += fmt::format("    projects: {{p0: {{{}}}}}\n    keys:\n",
+                      limits_yaml(rules, "limits: {}", Scope::project, number));
+  for (int key = 0; key < key_count; ++key) {
+    text += fmt::format("      - {{name: k{0}, secret: simulated-secret-t{1}-k{0}, {2}{3}}}\n", key, number,
+                        key < key_count - 1 ? "project: p0" : "priority: background",
+                        limits_yaml(rules, ", limits: {}", Scope::key, number, key));
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string Rules::yaml() const {
+  std::string text = "upstreams:\n";
+  for (int number = 0; number < std::ssize(upstreams); ++number) text += upstream_yaml(*this, number);
+  text += "models:\n";
+  for (int number = 0; number < std::ssize(models); ++number) text += model_yaml(*this, number);
+  text += limits_yaml(*this, "limits: {}\n", Scope::global);
+  text += fmt::format("tiers: {{all: {{{}}}}}\ntenants:\n", limits_yaml(*this, "pool: {}", Scope::tier));
+  for (int number = 0; number < std::ssize(tenants); ++number) text += tenant_yaml(*this, number);
+  return text;
+}
+
+}  // namespace tokenweir::proof
