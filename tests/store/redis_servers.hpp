@@ -22,16 +22,28 @@ inline void wait_until(const std::function<bool()>& condition) {
   }
 }
 
-inline std::uint16_t free_port() {
-  const int probe = ::socket(AF_INET, SOCK_STREAM, 0);
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t size = sizeof address;
-  auto* general = reinterpret_cast<sockaddr*>(&address);
-  const bool found = ::bind(probe, general, size) == 0 && ::getsockname(probe, general, &size) == 0;
-  ::close(probe);
-  if (!found) throw std::runtime_error{"no port is free"};
-  return ntohs(address.sin_port);
-}
+// It stays bound, so nothing but the test's own server can take it, even while that is down.
+class OwnPort {
+ public:
+  OwnPort() {
+    const int yes = 1;
+    ::setsockopt(socket_, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof yes);
+    sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    socklen_t size = sizeof address;
+    auto* general = reinterpret_cast<sockaddr*>(&address);
+    if (::bind(socket_, general, size) != 0 || ::getsockname(socket_, general, &size) != 0)
+      throw std::runtime_error{"no port is free"};
+    number_ = ntohs(address.sin_port);
+  }
+  OwnPort(const OwnPort&) = delete;
+  ~OwnPort() { ::close(socket_); }
+
+  std::uint16_t number() const { return number_; }
+
+ private:
+  int socket_ = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  std::uint16_t number_ = 0;
+};
 
 // It saves nothing unless told to SAVE, so `kill` and `start` bring it back empty, or as it was then.
 class TestServer {
@@ -42,7 +54,7 @@ class TestServer {
 
   void start() {
     const char* chosen = std::getenv("TOKENWEIR_REDIS_SERVER");
-    Words words{chosen != nullptr ? chosen : "redis-server", "--port", std::to_string(port_)};
+    Words words{chosen != nullptr ? chosen : "redis-server", "--port", std::to_string(port())};
     words.insert(words.end(),
                  {"--bind", "127.0.0.1", "--dir", folder_.path(), "--save", "", "--logfile", "log"});
     words.insert(words.end(), options_.begin(), options_.end());
@@ -71,10 +83,10 @@ class TestServer {
   void freeze() const { signal(SIGSTOP); }
   void thaw() const { signal(SIGCONT); }
 
-  std::uint16_t port() const { return port_; }
+  std::uint16_t port() const { return port_.number(); }
   Reply call(const Words& command) const { return Client{settings()}.call(command); }
   // With a timeout that a busy machine does not reach.
-  StoreSettings settings() const { return {.addresses = {{"127.0.0.1", port_}}, .timeout = 20s}; }
+  StoreSettings settings() const { return {.addresses = {{"127.0.0.1", port()}}, .timeout = 20s}; }
 
  private:
   void signal(int number) const {
@@ -83,7 +95,7 @@ class TestServer {
 
   TemporaryFolder folder_;
   Words options_;
-  std::uint16_t port_ = free_port();
+  OwnPort port_;
   pid_t process_ = 0;
 };
 
@@ -91,9 +103,9 @@ class TestServer {
 class TestCluster {
  public:
   TestCluster() {
-    const std::string first_bus = std::to_string(free_port());
+    const std::string first_bus = std::to_string(buses_[0].number());
     for (int index = 0; index < 3; ++index) {
-      const std::string bus = index == 0 ? first_bus : std::to_string(free_port());
+      const std::string bus = std::to_string(buses_.at(index).number());
       const TestServer& node = nodes.emplace_back(Words{"--cluster-enabled", "yes", "--cluster-port", bus});
       node.call({"CLUSTER", "SET-CONFIG-EPOCH", std::to_string(index + 1)});
       node.call({"CLUSTER", "ADDSLOTSRANGE", std::to_string(index * 16384 / 3),
@@ -112,6 +124,9 @@ class TestCluster {
   }
 
   std::deque<TestServer> nodes;
+
+ private:
+  std::array<OwnPort, 3> buses_;
 };
 
 // Servers that last for all tests, each time under a prefix that has not been used. Do them no harm.

@@ -58,7 +58,7 @@ struct Replica {
   std::optional<SharedJournal> journal;
 };
 
-TEST(Replicas, ShareOneJournalAndOneReportOnACluster) {
+TEST(ReplicasRecords, ShareOneJournalAndOneReportOnACluster) {
   const StoreSettings store = fresh_store_on<TestCluster>();
   std::atomic<std::int64_t> last_seen = 0;
   Replica one{store};
@@ -85,7 +85,7 @@ TEST(Replicas, ShareOneJournalAndOneReportOnACluster) {
   EXPECT_EQ(Replica{store}.report(detailed).groups, one.report(detailed).groups);
 }
 
-TEST(Replicas, RebuildAnEmptyStoreEvenForOneThatIsGone) {
+TEST(ReplicasRecords, RebuildAnEmptyStoreEvenForOneThatIsGone) {
   TestServer server;
   Replica survivor{server.settings()};
   {
@@ -115,7 +115,7 @@ TEST(Replicas, RebuildAnEmptyStoreEvenForOneThatIsGone) {
   EXPECT_TRUE(survivor.comes_to(4123));
 }
 
-TEST(Replicas, LoseNothingWhenAStoreThatFellBehindWasWrittenTo) {
+TEST(ReplicasRecords, LoseNothingWhenAStoreThatFellBehindWasWrittenTo) {
   TestServer server;
   Replica one{server.settings()};
   Replica two{server.settings()};
@@ -144,7 +144,7 @@ TEST(Replicas, LoseNothingWhenAStoreThatFellBehindWasWrittenTo) {
   }
 }
 
-TEST(Replicas, OldSumsLeaveTheStoreAndTheTotalsStay) {
+TEST(ReplicasRecords, OldSumsLeaveTheStoreAndTheTotalsStay) {
   const TestServer server;
   Replica one{server.settings()};
   const auto stored_sums = [&] {

@@ -1,4 +1,5 @@
 // What several ledgers on one store promise, and what they do when it or one of them fails.
+#include "store/redis/ledger/scripts.hpp"
 #include "store/redis/transfer.hpp"
 #include "store/test_replica.hpp"
 
@@ -144,6 +145,11 @@ TEST_F(Replicas, WaitersShareAFewReadsOfTheStore) {
 TEST_F(Replicas, ADeadReplicasSlotsReturnAndItsMoneyStaysChargedUntilItSettlesLate) {
   settings.lease = 2s;
   requests.limit({total(1000), at_once(2)});
+  // The one that dies waits for twice its timeout as it closes.
+  const Duration usual = std::exchange(settings.timeout, 1s);
+  first();
+  settings.timeout = usual;
+  counter();
   const Ticket& finished = requests.costing(300);
   ASSERT_EQ(reserve(first(), finished), "granted");
   ASSERT_EQ(reserve(first(), requests.costing(200)), "granted");
@@ -161,6 +167,24 @@ TEST_F(Replicas, ADeadReplicasSlotsReturnAndItsMoneyStaysChargedUntilItSettlesLa
   EXPECT_EQ(counter().used(), 250);
   EXPECT_EQ(start(0).records.recovered, 0);
   EXPECT_EQ(counter().used(), 250);
+}
+
+TEST_F(Replicas, ACrashLoopStaysChargedInACounterOfBoundedSize) {
+  Client client{settings};
+  const Report holding{.kind = Kind::window,
+                       .limit = total(10'000),
+                       .window = Calendar{}.window_at(Period::total, noon),
+                       .held = 10};
+  const Liveness all_dead{.judged = never};
+  std::string row;
+  for (RunId run = 1; run <= 300; ++run) {
+    Message message;
+    message.add("spend", holding);
+    const Words words = std::move(message).finish({.now = noon, .run = run, .sequence = 1}, all_dead);
+    row = Answer::of(client.call(counters_script(), {"ledger"}, words)).counters.at(0);
+  }
+  EXPECT_LT(row.size(), 10'000U);
+  EXPECT_EQ(saturate(Reading::of(row, Kind::window, 0, all_dead).used), 3000);
 }
 
 TEST_F(Replicas, AStoreThatComesBackEmptyOrBehindIsRebuiltWithWhatWasSettledMeanwhile) {

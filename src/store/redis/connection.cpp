@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 #include <hiredis.h>
+#include <spdlog/spdlog.h>
 
 #include "core/text.hpp"
 
@@ -48,6 +49,11 @@ std::string history_in(const std::string& info) {
   // An account may be barred from INFO. Then any new connection might be to a server that lost its data.
   std::random_device random;
   return fmt::format("{:x}{:x}", random(), random());
+}
+
+bool may_evict(const std::string& info) {
+  const auto says = [&](const char* line) { return info.find(line) != std::string::npos; };
+  return says("\nmaxmemory_policy:") && !says("\nmaxmemory_policy:noeviction") && !says("\nmaxmemory:0");
 }
 
 }  // namespace
@@ -96,7 +102,7 @@ void Connection::on_open() {
       commands.push_back({"AUTH", settings_.password});
     }
     if (settings_.database != 0) commands.push_back({"SELECT", std::to_string(settings_.database)});
-    commands.push_back({"INFO", "replication"});
+    commands.push_back({"INFO"});
   }
   std::string greeting;
   for (const Words& command : commands) {
@@ -122,6 +128,10 @@ void Connection::on_greeting(const Reply& reply) {
   // A cluster's replica can still say where the primaries are.
   if (is_replica && settings_.topology != StoreSettings::Topology::cluster) {
     return fail("it is a replica, not a primary");
+  }
+  if (!is_replica && may_evict(reply.text)) {
+    spdlog::warn("the store at {} may evict what tenants have spent: set its maxmemory-policy to noeviction",
+                 text_of(address_));
   }
   history_ = is_replica ? replica_history : history_in(reply.text);
   owner_.on_ready(*this);

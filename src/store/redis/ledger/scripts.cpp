@@ -12,6 +12,7 @@ local START, END, UPDATED, USED, EXPIRES, AMOUNT, CAPACITY, SHADOW, HEAD = 6, 7,
 local RUN, SEQUENCE, SAID, HELD, ASIDE, SINCE, STAMP, DEAD, HOLDER = 0, 1, 2, 3, 4, 5, 6, 7, 8
 local BUCKET, WINDOW, GAUGE, MONEY = 0, 1, 2, 3
 local SECOND, HOUR, NEVER = 1e6, 3.6e9, 2^53
+local MOST_GONE = 128
 local read, pack, max, min = struct.unpack, struct.pack, math.max, math.min
 
 local key, message, live, once = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
@@ -69,16 +70,18 @@ local function restore(row, copy, kind, at)
   end
 end
 
--- What a dead run held stays charged on a window, but apart, so that a late settlement can replace it.
+-- What a dead run held stays charged on a window, but apart, so that a late settlement can replace it. Only the
+-- latest runs are kept so, or a gateway that keeps crashing would make the row too long to unpack.
 local function bury(row, kind, at)
-  local changed = false
+  local changed, gone = false, 0
   for h = #row - HOLDER + 1, HEAD + 1, -HOLDER do
     if row[h] ~= me and row[h + STAMP] < judged and not string.find(live, pack('<d', row[h]), 1, true) then
       local owed = row[h + HELD] + row[h + ASIDE]
+      gone = gone + 1
       if owed > 0 and row[h + DEAD] == 0 then
         row[h + DEAD], changed = 1, true
         if kind == MONEY then recovered = recovered + owed end
-      elseif at - row[h + STAMP] > (owed > 0 and 24 or 1) * HOUR then
+      elseif gone > MOST_GONE or at - row[h + STAMP] > (owed > 0 and 24 or 1) * HOUR then
         if kind == WINDOW then row[USED] = row[USED] + owed end
         for _ = 1, HOLDER do table.remove(row, h) end
         changed = true
