@@ -291,6 +291,8 @@ Parsed<Bytes> parse_size(std::string_view text) {
   // 1.1GiB is a fair thing to write, though it is not a whole number of bytes.
   const auto thousandths = scaled(*number.value, thousand, "has too many decimals");
   if (!thousandths.value) return thousandths.fault;
+  if (*unit == 1 && *thousandths.value % thousand != 0)
+    return Fault{"is not a whole number of bytes; add a unit, as in 1.5MiB"};
   const Wide bytes = Wide{*thousandths.value} * *unit / thousand;
   if (bytes > largest_amount) return Fault{"is too large"};
   return Bytes{static_cast<std::int64_t>(bytes)};
