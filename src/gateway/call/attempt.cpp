@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "gateway/call/quirks.hpp"
 #include "gateway/forwarding.hpp"
 #include "gateway/prefix/router.hpp"
 #include "gateway/reply_headers.hpp"
@@ -27,19 +28,6 @@ bool ignores_cap(const AnswerFacts& facts, const Bound& bound, bool exact_tokeni
   const Tokens counting_error = exact_tokenizer ? Tokens{ceiling.n / 4} : ceiling * 2;
   return Tokens{facts.output_events} > ceiling + slack ||
          facts.output_seen > ceiling + counting_error + slack * 4;
-}
-
-// llama.cpp answers 500 after generating everything, if it cannot parse what it generated.
-Ending ending_of(int error_status, UpstreamKind kind) {
-  return error_status == 500 && kind == UpstreamKind::llama_cpp ? Ending::unknown
-                                                                : ending_of_error(error_status);
-}
-
-// For several sequences, llama.cpp reports the usage of only one. It may also stand behind another kind.
-bool reports_too_little(const TokenUsage& usage, const Bound& bound, UpstreamKind kind) {
-  if (bound.sequences <= 1) return false;
-  return kind == UpstreamKind::llama_cpp ||
-         (kind == UpstreamKind::compatible && usage.input * 3 < bound.input.best);
 }
 
 Outcome outcome_of(ErrorCode code) {
@@ -255,7 +243,7 @@ void Attempt::on_end() {
 void Attempt::end_whole_answer() {
   if (!is_success(status_)) {
     Setback setback{.status = status_, .headers = std::move(error_headers_), .body = std::move(answer_)};
-    conclude(Outcome::upstream_error, ending_of(status_, upstream_.kind), {}, &setback);
+    conclude(Outcome::upstream_error, quirks::ending_of(status_, upstream_.kind), {}, &setback);
     return;
   }
   answer_facts_ = submission_.format.read_answer(answer_, submission_.counting());
@@ -330,7 +318,7 @@ void Attempt::on_client_lost(Outcome outcome) {
 
 Ending Attempt::ending_if_interrupted() const {
   if (!fetch_.was_sent()) return Ending::no_work;
-  if (status_ != 0 && !is_success(status_)) return ending_of(status_, upstream_.kind);
+  if (status_ != 0 && !is_success(status_)) return quirks::ending_of(status_, upstream_.kind);
   return is_streaming() ? Ending::cut : Ending::unknown;
 }
 
@@ -345,17 +333,7 @@ Charge Attempt::conclude(Outcome outcome, Ending ending, std::optional<Refusal> 
   observed.ending = ending;
   observed.since_sent = now - started_;
   observed.since_drained = now - behind_since_.value_or(now);
-  observed.engine_cancels = cancels_on_disconnect(upstream_.kind);
-  // It sends nothing while its output is not valid UTF-8, so silence does not mean that it is idle.
-  if (upstream_.kind == UpstreamKind::llama_cpp) {
-    observed.since_drained = std::max(observed.since_drained, now - last_read_.value_or(started_));
-  }
-  if (observed.reported && reports_too_little(*observed.reported, ticket_.bound, upstream_.kind)) {
-    observed.reported.reset();
-    // The work is over, so the time that it took bounds it.
-    observed.engine_cancels = true;
-    observed.ending = Ending::unknown;
-  }
+  quirks::allow_for(upstream_.kind, ticket_.bound, now - last_read_.value_or(started_), observed);
   const bool answered = is_streaming() || outcome == Outcome::completed || outcome == Outcome::upstream_error;
   const int own_status = answered ? status_ : client_left_status;
   const Conclusion conclusion{.facts = facts,
