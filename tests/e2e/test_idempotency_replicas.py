@@ -26,9 +26,11 @@ def pair(rig, engine, redis, **settings):
 def test_a_duplicate_at_another_replica_waits_and_keeps_the_call_going(redis, rig, engine):
     first, second = pair(rig, engine, redis, idempotency={"grace": "2s"}, tenants={"other": {}})
     original = first.stall(headers=KEYED)
-    duplicate = second.begin(headers=KEYED, stream=True, fake=STALLED)
     assert second.chat(headers=KEYED).refusal == (422, "idempotency_key_reused")
     assert "idempotent-replayed" not in second.chat("other", KEYED).ok().headers
+    duplicate = second.begin(headers=KEYED, stream=True, fake=STALLED)
+    flights = "tokenweir:v1:{t:acme}:shelf:flight:order"
+    wait_until(lambda: redis.call("ZCARD", flights) == "2", "its demand stands beside the original's marker")
     original.close()
     time.sleep(3.5)
     engine.resume()
