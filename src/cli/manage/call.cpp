@@ -111,13 +111,11 @@ void Call::settings(Options& options) {
 
 Object Call::body() const {
   Object body;
+  for (const auto& [field, value] : fields_) {
+    if (!value.empty()) body.set_text(field, value);
+  }
   for (const std::string& path : unsets_) set_at(body, path, "null");
   for (const std::string& assignment : sets_) apply_setting(body, assignment);
-  for (const auto& [field, value] : fields_) {
-    std::string source;
-    append_json_string(source, value);
-    if (!value.empty()) set_at(body, field, source);
-  }
   return body;
 }
 
