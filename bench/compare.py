@@ -20,6 +20,8 @@ SECONDS = 3
 CONNECTIONS = 16
 # Few enough for a gateway that needs half a millisecond for each event to keep up.
 STREAMS, EVENTS_PER_SECOND = 10, 100
+# Likewise, so that the flood tries a gateway's policy and not its speed.
+GENTLE = flood.Pace(tokens_per_second=50, connections=40, flooding_tokens=50, quiet_tokens=2)
 
 # What was measured, then tokenweir's figure and the other's.
 Line = tuple[str, ...]
@@ -56,7 +58,8 @@ def send_streams(front: Server, engine: Server) -> int:
 
 def cpu(other: Server, engine_port: int, folder: Path) -> Iterator[Line]:
     with fake_engine(folder, port=engine_port) as engine, gateway(folder, config_with_caps(engine)) as ours:
-        for name, send in [("CPU for a small request", send_requests), ("CPU for an event", send_streams)]:
+        # Streams come first because they are waited for, however long a cold gateway takes.
+        for name, send in [("CPU for an event", send_streams), ("CPU for a small request", send_requests)]:
             subjects = [(front, partial(send, front, engine)) for front in (ours, other)]
             take_turns(subjects, 1)
             cells = [
@@ -84,13 +87,13 @@ def caps(other: Server, engine_port: int, folder: Path) -> Iterator[Line]:
 
 def floods(other: Server, engine_port: int, folder: Path) -> Iterator[Line]:
     with (
-        fake_engine(folder, *flood.ENGINE_FLAGS, port=engine_port + 1) as engine,
+        fake_engine(folder, *GENTLE.engine_flags, port=engine_port + 1) as engine,
         gateway(folder, flood.config_for(engine)) as ours,
     ):
         for name, flooders in [("alone", 0), ("1 flooder", 1), ("10 flooders", 10)]:
             both = []
             for front in (ours, other):
-                both.append(asyncio.run(flood.measure(front, engine, flooders)))
+                both.append(asyncio.run(flood.measure(front, engine, GENTLE, flooders)))
                 wait_until_idle(engine)
             yield (
                 f"{name}: quiet p99 first token",

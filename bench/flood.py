@@ -12,12 +12,29 @@ from bench.streams import key_of, stream
 SLOTS = 8
 QUIET_REQUESTS = 100
 QUIET_INTERVAL = 0.15
-# Always this many flooding requests are open, which the engine clears in about five seconds.
-FLOOD_CONNECTIONS = 80
 SECONDS_AFTER_REFUSAL = 1
-ENGINE_FLAGS = ["--slots", str(SLOTS), "--tokens-per-second", "200", "--prefill-us-per-token", "100"]
 PROMPT = {"model": "scarce", "messages": [{"role": "user", "content": " word" * 200}]}
 TENANTS = ["quiet", *(f"flooder{index}" for index in range(10))]
+
+
+@dataclass(frozen=True)
+class Pace:
+    tokens_per_second: int
+    # Always this many flooding requests are open, which the engine clears in about five seconds.
+    connections: int
+    flooding_tokens: int
+    quiet_tokens: int
+
+    @property
+    def engine_flags(self) -> list[str]:
+        return [
+            f"--slots={SLOTS}",
+            f"--tokens-per-second={self.tokens_per_second}",
+            "--prefill-us-per-token=100",
+        ]
+
+
+BRISK = Pace(tokens_per_second=200, connections=80, flooding_tokens=100, quiet_tokens=5)
 
 
 @dataclass
@@ -37,36 +54,39 @@ def config_for(engine: Server) -> dict[str, Any]:
     }
 
 
-async def flood(front: Server, tenant: str, outcome: Outcome) -> None:
+async def flood(front: Server, tenant: str, tokens: int, outcome: Outcome) -> None:
     while True:
-        if (await stream(front, tenant, PROMPT | {"max_tokens": 100})).is_served:
+        if (await stream(front, tenant, PROMPT | {"max_tokens": tokens})).is_served:
             outcome.served += 1
         else:
             outcome.refused += 1
             await asyncio.sleep(SECONDS_AFTER_REFUSAL)
 
 
-async def seconds_to_first_token(front: Server, delay: float) -> float | None:
+async def seconds_to_first_token(front: Server, tokens: int, delay: float) -> float | None:
     """None if the request is refused."""
     await asyncio.sleep(delay)
     sent = time.monotonic()
-    answer = await stream(front, "quiet", PROMPT | {"max_tokens": 5})
+    answer = await stream(front, "quiet", PROMPT | {"max_tokens": tokens})
     return answer.first_token - sent if answer.is_served else None
 
 
 async def measure(
-    front: Server, engine: Server, flooders: int, quiet_requests: int = QUIET_REQUESTS
+    front: Server, engine: Server, pace: Pace, flooders: int, quiet_requests: int = QUIET_REQUESTS
 ) -> Outcome:
     """The quiet tenant keeps to its timetable, however late the answers are."""
     outcome = Outcome()
     floods = [
-        asyncio.create_task(flood(front, f"flooder{index % flooders}", outcome))
-        for index in range(FLOOD_CONNECTIONS if flooders else 0)
+        asyncio.create_task(flood(front, f"flooder{index % flooders}", pace.flooding_tokens, outcome))
+        for index in range(pace.connections if flooders else 0)
     ]
     await asyncio.sleep(2 if flooders else 0)
     start, busy_before = time.monotonic(), engine.get("/fake/record")["busy_slot_seconds"]
     waits = await asyncio.gather(
-        *(seconds_to_first_token(front, index * QUIET_INTERVAL) for index in range(quiet_requests))
+        *(
+            seconds_to_first_token(front, pace.quiet_tokens, index * QUIET_INTERVAL)
+            for index in range(quiet_requests)
+        )
     )
     busy = engine.get("/fake/record")["busy_slot_seconds"] - busy_before
     outcome.busy = busy / (SLOTS * (time.monotonic() - start))
@@ -83,10 +103,10 @@ async def measure(
 
 
 def run() -> list[Row]:
-    with scratch() as folder, fake_engine(folder, *ENGINE_FLAGS) as engine:
+    with scratch() as folder, fake_engine(folder, *BRISK.engine_flags) as engine:
         with gateway(folder, config_for(engine)) as front:
-            alone, *flooded = (asyncio.run(measure(front, engine, count)) for count in (0, 1, 10))
-        unprotected = asyncio.run(measure(engine, engine, 1, quiet_requests=1))
+            alone, *flooded = (asyncio.run(measure(front, engine, BRISK, count)) for count in (0, 1, 10))
+        unprotected = asyncio.run(measure(engine, engine, BRISK, 1, quiet_requests=1))
     if any(outcome.quiet_refused for outcome in [alone, *flooded]):
         raise RuntimeError("the quiet tenant was refused")
 

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from bench.load import CHAT, KEY, SMALL, config_for, wrk, wrk_script
+from bench.load import CHAT, SMALL, config_for, wrk, wrk_script
 from bench.report import Row
 from bench.servers import Server, fake_engine, gateway, nginx, scratch
 from bench.turns import Costs, ratio_row, take_turns
-
-__all__ = ["KEY", "LOADS", "config_for", "run", "run_variants"]
 
 
 @dataclass(frozen=True)
@@ -27,7 +25,6 @@ class Load:
 PACED = {"max_tokens": 300, "stream": True, "fake": {"tokens_per_second": 100}}
 REQUESTS = Load("small request", 1.25, 32, 2, SMALL, "completed", "")
 EVENTS = Load("streamed event", 1.1, 200, 3, PACED, "output_tokens", "/streamed")
-LOADS = [REQUESTS, EVENTS]
 
 
 def send(load: Load, url: str, engine: Server, seconds: int) -> int:
@@ -56,7 +53,7 @@ def measure(load: Load, rounds: int, workers: int = 1, access_log: str = "off") 
 def run() -> list[Row]:
     """nginx writes no access log, so the gateway writes none either."""
     rows = []
-    for load in LOADS:
+    for load in (REQUESTS, EVENTS):
         ours, plain = measure(load, rounds=5)
         rows.append(ratio_row(load.name, ours, plain, "nginx", load.target))
     return rows

@@ -13,8 +13,6 @@ MOST_OUTPUT_TOKENS = 1000
 # A tenant that has spent this many times its cap is not going to be stopped.
 GIVE_UP_AT = 5
 MOST_WAVES = 50
-# Below tokenweir's default max_output_rate, on which its charge for a cut stream depends.
-TOKENS_PER_SECOND = 250
 
 
 @dataclass(frozen=True)
@@ -25,12 +23,22 @@ class Spree:
     fields: dict[str, Any]
     cut_after: int | None = None
     unseen_tokens: int = 0
+    # Below tokenweir's default max_output_rate, on which its charge for a cut stream depends.
+    tokens_per_second: int = 250
 
 
 SPREES = [
     Spree("bursts of 50 requests", "burst", 50, {"max_tokens": 300}),
     Spree("the same, with no max_tokens", "open-ended", 50, {}),
-    Spree("streams cut after 100 of 500 tokens", "cut", 8, {"max_tokens": 500}, cut_after=100),
+    # Slower, because a gateway that fell behind would let the engine run on past the cut.
+    Spree(
+        "streams cut after 100 of 500 tokens",
+        "cut",
+        8,
+        {"max_tokens": 500},
+        cut_after=100,
+        tokens_per_second=100,
+    ),
     Spree(
         "streams cut after 400 hidden and 10 shown tokens",
         "cut-unseen",
@@ -59,7 +67,7 @@ def spend(spree: Spree, front: Server, engine: Server) -> Bill:
     """Sends wave after wave, until two in a row are refused whole."""
     script = {
         "output_tokens": MOST_OUTPUT_TOKENS,
-        "tokens_per_second": TOKENS_PER_SECOND,
+        "tokens_per_second": spree.tokens_per_second,
         "reasoning_tokens": spree.unseen_tokens,
     }
     engine.post("/fake/control", script)

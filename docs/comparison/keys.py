@@ -11,7 +11,8 @@ LIMITS = {
     "plenty": {"max_budget": 10_000},
     **{name: {"max_budget": 0.05} for name in ["burst", "open-ended", "cut", "cut-unseen"]},
     # Seven of the engine's eight slots, so that no one key can take the last.
-    **{name: {"max_parallel_requests": 7} for name in ["quiet", *(f"flooder{n}" for n in range(10))]},
+    **{f"flooder{number}": {"max_parallel_requests": 7} for number in range(10)},
+    "quiet": {},
 }
 KEYS = {f"sk-tokenweir-benchmark-{name}": name for name in LIMITS}
 
