@@ -103,7 +103,8 @@ class Clients:
         return "same answer" if replies[0].body == replies[1].body else "different answers"
 
     def pass_a_limit(self) -> object:
-        return max(self._post(*self._conversation(), key="limited").status for _ in range(3))
+        calls = [self._send(self._request(*self._conversation(), key="limited")) for _ in range(3)]
+        return 429 if 429 in [call.reply().status for call in calls] else "busy"
 
     def send_nonsense(self) -> object:
         requests = [b"\x00nonsense\r\n\r\n", self._request(CHAT, b'{"model": "m", "messages": [')]
