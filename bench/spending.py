@@ -43,7 +43,7 @@ SPREES = [
         "streams cut after 400 hidden and 10 shown tokens",
         "cut-unseen",
         8,
-        {"model": "thinker", "max_tokens": 500},
+        {"model": "thinker", "max_tokens": MOST_OUTPUT_TOKENS},
         cut_after=10,
         unseen_tokens=400,
     ),
