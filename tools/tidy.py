@@ -1,6 +1,7 @@
 """Runs clang-tidy on the given C++ files, skipping those that passed before with the same inputs.
 
-Nearly all of its time goes on library headers, so files are linted together in the units of the build.
+Most of its time would go on library headers. So files are linted together in the units of the build, and the
+plugin beside this file keeps the checks to our own code.
 """
 
 import functools
@@ -20,6 +21,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build" / "sanitize"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tokenweir" / "tidy"
 TIDY = "clang-tidy-19"
+PLUGIN = BUILD / "tools" / "libown_code_only.so"
 SETTINGS = [".clang-tidy", "tests/.clang-tidy", "cmake/layers.cmake", "CMakePresets.json"]
 
 OWN_INCLUDE = re.compile(rb'^#include "([^"]+)"', re.MULTILINE)
@@ -81,6 +83,7 @@ def lint(batch: list[Path]) -> subprocess.CompletedProcess[str]:
         unit = Path(folder) / "UnifiedSource.cpp"
         unit.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in batch))
         options = ["--quiet", f"--header-filter=^{re.escape(str(ROOT))}/(src|tests|bench)/"]
+        options += [f"--load={PLUGIN}", "--checks=tokenweir-own-code-only"]
         # Following calls deeply takes it four times as long.
         options += [
             f"--extra-arg={word}" for word in ["-Xclang", "-analyzer-config", "-Xclang", "mode=shallow"]

@@ -27,10 +27,6 @@ struct FoundApproval {
   std::int64_t version = 0;
 };
 
-void add_text_or_null(JsonObject& object, std::string_view name, std::string_view text) {
-  text.empty() ? object.raw(name, "null") : object.text(name, text);
-}
-
 std::string json_of(const Approval& approval, Time now) {
   std::string out;
   JsonObject object{out};
@@ -39,13 +35,13 @@ std::string json_of(const Approval& approval, Time now) {
   object.text("user", approval.user).text("task", approval.task).text("request_id", approval.request_id);
   object.text("tool", approval.tool)
       .raw("arguments", approval.arguments.empty() ? "null" : approval.arguments);
-  add_text_or_null(object, "arguments_text", approval.arguments);
+  object.text_or_null("arguments_text", approval.arguments);
   object.text("arguments_sha256", approval.arguments_sha256);
   object.text("requested_at", time_text(approval.requested_at))
       .text("expires_at", time_text(approval.expires_at));
-  add_text_or_null(object, "decided_by", approval.decided_by);
-  add_text_or_null(object, "decided_at", approval.decided_at ? time_text(*approval.decided_at) : "");
-  add_text_or_null(object, "reason", approval.reason);
+  object.text_or_null("decided_by", approval.decided_by);
+  object.text_or_null("decided_at", approval.decided_at ? time_text(*approval.decided_at) : "");
+  object.text_or_null("reason", approval.reason);
   object.close();
   return out;
 }

@@ -118,20 +118,17 @@ void describe_counter(JsonObject& json, const CounterView& view) {
   const auto add_amount = [&](std::string_view name, std::int64_t amount) {
     limit.meter == Meter::spend ? json.text(name, usd_digits(NanoUsd{amount})) : json.number(name, amount);
   };
-  const auto add_text_or_null = [&](std::string_view name, std::string_view text) {
-    text.empty() ? json.raw(name, "null") : json.text(name, text);
-  };
   json.text("scope", name_of(view.owner.scope)).text("name", view.owner.name);
-  add_text_or_null("model", view.owner.model);
+  json.text_or_null("model", view.owner.model);
   json.text("meter", name_of(limit.meter));
-  add_text_or_null("period", name_of(limit.period));
+  json.text_or_null("period", name_of(limit.period));
   json.text("shape", name_of(limit.shape));
   add_amount("limit", limit.capacity);
   add_amount("used", counter.used());
   add_amount("held", counter.held());
   add_amount("remaining", counter.remaining());
   const bool resets = limit.shape == Shape::window && counter.window().end != never;
-  add_text_or_null("resets_at", resets ? time_text(counter.window().end) : "");
+  json.text_or_null("resets_at", resets ? time_text(counter.window().end) : "");
 }
 
 }  // namespace

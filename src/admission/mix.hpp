@@ -20,7 +20,7 @@ inline std::uint64_t word_at(const char* bytes) {
 }
 
 inline std::uint64_t mix(std::uint64_t hash, std::string_view text) {
-  for (; text.size() >= 8; text.remove_prefix(8)) hash = mix(hash, word_at(text.data()));
+  for (; text.size() >= 8; text.remove_prefix(8)) hash = mix(hash, word_at(&text.front()));
   std::uint64_t rest = text.size();
   for (const char byte : text) rest = rest << 8 | static_cast<unsigned char>(byte);
   return mix(hash, rest);

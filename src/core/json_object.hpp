@@ -23,6 +23,9 @@ class JsonObject {
   JsonObject& text_if_any(std::string_view name, std::string_view value) {
     return value.empty() ? *this : text(name, value);
   }
+  JsonObject& text_or_null(std::string_view name, std::string_view value) {
+    return value.empty() ? raw(name, "null") : text(name, value);
+  }
   JsonObject& number(std::string_view name, std::int64_t value) {
     const fmt::format_int digits{value};
     return raw(name, {digits.data(), digits.size()});

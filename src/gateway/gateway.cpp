@@ -32,70 +32,65 @@ std::int64_t connections_within_descriptors() {
   return std::max<std::int64_t>(1, (saturate(limit.rlim_cur) - for_other_uses) / 2);
 }
 
+// Runs a context's loop. Before `start`, and after `join`, the controlling thread may touch what is on it.
+class ContextThread {
+ public:
+  // `wind_up` runs on the thread, to end what it owns.
+  ContextThread(Context& context, net::Task wind_up) : context_{context}, wind_up_{std::move(wind_up)} {}
+  ~ContextThread() { join(); }
+
+  void start() {
+    thread_ = std::thread{[this] { context_.loop.run(); }};
+  }
+
+  void join() {
+    if (!thread_.joinable()) return;
+    context_.loop.post([this] {
+      wind_up_();
+      context_.detached.clear();
+      context_.loop.post([this] { context_.loop.stop(); });
+    });
+    thread_.join();
+  }
+
+ private:
+  Context& context_;
+  net::Task wind_up_;
+  std::thread thread_;
+};
+
 }  // namespace
 
-// One I/O thread. Until `start`, and after `join`, the controlling thread may touch its members.
+// One I/O thread.
 class Gateway::Worker {
  public:
   Worker(SharedServices& services, std::size_t index, const std::shared_ptr<const Snapshot>& snapshot)
       : context{services, index},
         door{context, snapshot},
         server{context.loop, door, snapshot->server_options()} {}
-  ~Worker() { join(); }
-
-  void start() {
-    thread_ = std::thread{[this] { context.loop.run(); }};
-  }
-
-  void join() {
-    if (!thread_.joinable()) return;
-    context.loop.post([this] {
-      listener.reset();
-      server.close_all();
-      context.detached.clear();
-      context.loop.post([this] { context.loop.stop(); });
-    });
-    thread_.join();
-  }
 
   Context context;
   FrontDoor door;
   net::Server server;
   std::optional<net::Listener> listener;  // The first worker's alone.
-
- private:
-  std::thread thread_;
+  ContextThread thread{context, [this] {
+                         listener.reset();
+                         server.close_all();
+                       }};
 };
 
-// The thread for work that belongs to no request. Its members may be touched as a worker's may.
+// The thread for work that belongs to no request.
 class Gateway::Chores {
  public:
   Chores(SharedServices& services, std::size_t index, const std::shared_ptr<const Snapshot>& snapshot)
       : context{services, index},
         features{context, snapshot},
         engine_watch{std::in_place, context, snapshot} {}
-  ~Chores() { join(); }
-
-  void start() {
-    thread_ = std::thread{[this] { context.loop.run(); }};
-  }
-
-  void join() {
-    if (!thread_.joinable()) return;
-    context.loop.post([this] {
-      engine_watch.reset();
-      context.detached.clear();
-      context.loop.post([this] { context.loop.stop(); });
-    });
-    thread_.join();
-  }
 
   Context context;
   Features features;
   std::optional<EngineWatch> engine_watch;
-
- private:
-  std::thread thread_;
+  ContextThread thread{context, [this] { engine_watch.reset(); }};
 };
 
 Gateway::Gateway(const std::shared_ptr<const Snapshot>& snapshot, Store& store)
@@ -119,16 +114,16 @@ Gateway::Gateway(const std::shared_ptr<const Snapshot>& snapshot, Store& store)
                          });
   endpoint_ = first.listener->endpoint();
   chores_ = std::make_unique<Chores>(services_, workers_.size(), snapshot);
-  chores_->start();
-  for (const auto& worker : workers_) worker->start();
+  chores_->thread.start();
+  for (const auto& worker : workers_) worker->thread.start();
 }
 
 Gateway::~Gateway() { stop(); }
 
 // The listener's worker goes first, and no loop is destroyed while another thread might post to it.
 void Gateway::stop() {
-  for (const auto& worker : workers_) worker->join();
-  chores_->join();
+  for (const auto& worker : workers_) worker->thread.join();
+  chores_->thread.join();
   services_.large_bodies.stop();
 }
 

@@ -23,7 +23,8 @@ struct ClientRequest {
   std::string_view headers;  // Whole lines; the client adds Host, Accept-Encoding and Content-Length.
   std::string_view body;
   Duration connect_timeout = 5s;
-  bool new_connection = false;  // Don't take one from the pool.
+  bool new_connection = false;        // Don't take one from the pool.
+  std::string* spare_body = nullptr;  // What `body` views, if the client may take it instead of a copy.
 };
 
 struct ResponseHead {

@@ -8,6 +8,9 @@
 namespace tokenweir::net {
 namespace {
 
+// The kernel usually takes this much at once, so nothing is kept.
+constexpr std::size_t largest_copied_body = 1024 * 1024;
+
 // Uvicorn, which serves vLLM, and Node close idle connections after five seconds.
 constexpr Duration idle_lifetime = 4s;
 // A close that comes this soon after a reuse crossed the request on its way.
@@ -50,13 +53,21 @@ void ClientConnection::send(const ClientRequest& request, Reader& reader) {
   if (for_proxy) outgoing_.append(proxy_->authorization);
   outgoing_.append(request.headers).append("\r\n");
 
+  const bool takes_body = request.spare_body != nullptr && request.body.size() > largest_copied_body;
+  if (takes_body) taken_body_ = std::move(*request.spare_body);
+  const std::string_view copied_body = takes_body ? "" : request.body;
   if (open_) {
     deadline_.cancel();
     sent_at_ = instant_now();
-    return transport_->write({outgoing_, request.body});
+    return write_request(copied_body);
   }
-  outgoing_.append(request.body);
+  outgoing_.append(copied_body);
   connect(request);
+}
+
+void ClientConnection::write_request(std::string_view body) {
+  transport_->write({outgoing_, body});
+  if (!taken_body_.empty()) transport_->write_owned(std::exchange(taken_body_, {}));
 }
 
 void ClientConnection::connect(const ClientRequest& request) {
@@ -141,7 +152,7 @@ void ClientConnection::on_open() {
   if (tunnel_) return ask_for_tunnel();
   open_ = true;
   deadline_.cancel();
-  transport_->write({outgoing_});
+  write_request("");
   std::string{}.swap(outgoing_);
 }
 

@@ -59,6 +59,7 @@ class ClientConnection final : public Transport::User, public std::enable_shared
   void on_closed(const std::string& failure) override;
   void on_deadline();
 
+  void write_request(std::string_view body);
   void connect(const ClientRequest& request);
   void ask_for_tunnel();
   void read_tunnel_answer(std::string_view bytes);
@@ -80,9 +81,10 @@ class ClientConnection final : public Transport::User, public std::enable_shared
   ResponseHead head_;
   Parser parser_{head_};
   std::unique_ptr<Decoder> decoder_;
-  Bytes decoded_;         // From the latest read.
-  std::string outgoing_;  // The head and, until connected, the body.
-  Timer deadline_;        // For connecting, or for staying idle.
+  Bytes decoded_;           // From the latest read.
+  std::string outgoing_;    // The head and, until connected, a copied body.
+  std::string taken_body_;  // Until connected.
+  Timer deadline_;          // For connecting, or for staying idle.
 
   Reader* reader_ = nullptr;  // Null between requests.
   std::uint64_t turn_ = 0;

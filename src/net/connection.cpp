@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include "core/large_buffer.hpp"
+
 namespace tokenweir::net {
 namespace {
 
@@ -143,7 +145,7 @@ void Connection::take_body(std::string_view part) {
   // It grows with what has really arrived, so a length that is only declared costs nothing.
   if (size + body_padding > body_.capacity()) {
     const auto most = static_cast<std::size_t>(head_.content_length.value_or(server_.options.max_body).n);
-    body_.reserve(std::min(4 * size, most) + body_padding);
+    reserve_large(body_, std::min(4 * size, most) + body_padding);
   }
   body_.append(part);
 }

@@ -70,6 +70,13 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     soon<&SocketTransport::write_staged>();
   }
 
+  void write_owned(std::string bytes) override {
+    write_staged();
+    if (!user_ || unwritable_ || backlog() > 0) return write_now({bytes});
+    backlog_ = std::move(bytes);
+    flush();
+  }
+
   void write_staged() {
     if (staged_.empty()) return;
     write_now({staged_});
@@ -83,6 +90,7 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     const bool direct = was_idle && !channel_->is_tls();
     const Progress progress = direct ? channel_->write(parts) : Progress{};
     std::size_t written = progress.bytes;
+    if (flushed_ > backlog()) backlog_.erase(0, std::exchange(flushed_, 0));
     for (const std::string_view part : parts) {
       if (written < part.size()) backlog_.append(part.substr(written));
       written -= std::min(written, part.size());
@@ -215,16 +223,14 @@ class SocketTransport final : public Transport, public std::enable_shared_from_t
     await(read_awaits_, readiness_for(progress.next));
   }
 
+  // A slice a turn, so that a large backlog can't keep the loop to itself either.
   void flush() {
-    const std::string_view rest = std::string_view{backlog_}.substr(flushed_);
-    const Progress progress = channel_->write({&rest, 1});
+    constexpr std::size_t slice = 256 * 1024;
+    const std::string_view next = std::string_view{backlog_}.substr(flushed_, slice);
+    const Progress progress = channel_->write({&next, 1});
     flushed_ += progress.bytes;
-    if (backlog() == 0) {
-      drop_backlog();
-    } else if (flushed_ > backlog()) {
-      backlog_.erase(0, std::exchange(flushed_, 0));
-    }
-    after_write(progress.next);
+    if (backlog() == 0) drop_backlog();
+    after_write(progress.next == Next::go_on && backlog() > 0 ? Next::await_writable : progress.next);
   }
 
   void after_write(Next next) {

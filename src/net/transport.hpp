@@ -45,6 +45,8 @@ class Transport {
   // Writes up to four parts as one, keeping what the kernel won't take yet. If the peer has gone the bytes
   // are dropped, and reading finds that out, so that an answer which it sent first is not lost.
   virtual void write(std::initializer_list<std::string_view> parts) = 0;
+  // As `write`, without copying a large text.
+  virtual void write_owned(std::string bytes) = 0;
   virtual std::size_t backlog() const = 0;
   virtual void set_reading(bool reading) = 0;
   // Sends the end of the stream, and goes on reading. Requires no backlog.

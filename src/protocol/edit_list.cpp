@@ -1,5 +1,6 @@
 #include "protocol/edit_list.hpp"
 
+#include "core/large_buffer.hpp"
 #include "core/text.hpp"
 #include "protocol/json/text.hpp"
 
@@ -67,7 +68,7 @@ void EditList::insert(const Edit& edit) {
 
 void EditList::write(std::string_view text, std::string& out) const {
   constexpr std::size_t usual_growth = 384;
-  out.reserve(out.size() + text.size() + usual_growth);
+  reserve_large(out, out.size() + text.size() + usual_growth);
   std::uint32_t copied = 0;
   for (const Edit& edit : edits_) {
     if (edit.span.begin < copied) continue;

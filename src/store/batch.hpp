@@ -21,6 +21,10 @@ struct StoredCounter {
 
 inline constexpr Duration response_lifetime = std::chrono::days{30};
 
+inline std::optional<StoredResponse> unless_expired(std::optional<StoredResponse> response, Time now) {
+  return response && response->time + response_lifetime > now ? std::move(response) : std::nullopt;
+}
+
 struct ResponseKey {
   std::string tenant;
   std::string id;

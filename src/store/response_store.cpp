@@ -57,11 +57,6 @@ class ResponseReader {
   bool failing_ = false;
 };
 
-std::optional<StoredResponse> unless_expired(std::optional<StoredResponse> response, Time now) {
-  if (response && response->time <= now - response_lifetime) return std::nullopt;
-  return response;
-}
-
 }  // namespace
 
 ResponseStore::ResponseStore(const std::filesystem::path& data_dir)

@@ -41,6 +41,21 @@ def test_a_duplicate_at_another_replica_waits_and_keeps_the_call_going(redis, ri
     assert engine.wait_for(completed=2)["received"] == 2
 
 
+def test_a_duplicate_is_not_refused_for_following_a_misuse_of_its_key(redis, rig, engine):
+    first, second = pair(rig, engine, redis)
+    original = first.chat(headers=KEYED).ok()
+    wait_until(lambda: second.chat(headers=KEYED).body == original.body, "the answer is in the store")
+    redis.freeze()
+    misuse = second.begin(headers=KEYED, max_tokens=7)
+    time.sleep(0.2)
+    duplicate = second.begin(headers=KEYED)
+    time.sleep(0.2)
+    redis.thaw()
+    assert misuse.reply().refusal == (422, "idempotency_key_reused")
+    assert duplicate.reply().ok().body == original.body
+    assert engine.record()["received"] == 1
+
+
 def test_a_burst_over_both_replicas_makes_one_call(redis, rig, engine):
     gateways = pair(rig, engine, redis, tenants={"cached": {"cache": {"exact": {"when": "always"}}}})
     for number, (key, headers) in enumerate([("acme", KEYED), ("cached", {})], 1):

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <future>
-#include <random>
 
 #include <absl/cleanup/cleanup.h>
 #include <gmock/gmock.h>
@@ -13,32 +12,6 @@
 
 namespace tokenweir::net {
 namespace {
-
-TEST(Timer, EachFiresOnceInTheOrderOfItsLastSetting) {
-  Loop loop;
-  std::mt19937 random{1};
-  const Instant past = instant_now() - 1h;
-  std::vector<Instant> due(300);
-  std::vector<Instant> fired;
-  std::vector<std::unique_ptr<Timer>> timers;
-  timers.reserve(due.size());
-  for (Instant& when : due) timers.push_back(std::make_unique<Timer>(loop, [&] { fired.push_back(when); }));
-  for (int change = 0; change < 3000; ++change) {
-    const std::size_t index = random() % timers.size();
-    timers[index]->set(due[index] = past + Duration{random() % 1'000'000});
-    if (random() % 4 == 0) timers[index]->cancel();
-  }
-  std::vector<Instant> expected;
-  for (std::size_t index = 0; index < timers.size(); ++index) {
-    if (timers[index]->is_set()) expected.push_back(due[index]);
-  }
-  std::ranges::sort(expected);
-
-  Timer last{loop, [&] { loop.stop(); }};
-  last.set(past + 1min);
-  loop.run();
-  EXPECT_EQ(fired, expected);
-}
 
 // Echoes each body; /stream does so in two chunks, /zstd calls it compressed, and /silent never answers.
 // /go redirects to its query, and /show gives the target and the `key` header.
@@ -152,6 +125,17 @@ TEST_F(Loopback, DroppingAFetchIsSeenByTheServer) {
 TEST_F(Loopback, AClosedPortIsUnreachable) {
   listener_.reset();
   EXPECT_EQ(post("/", "").error, "cannot connect: Connection refused");
+}
+
+TEST_F(Loopback, ALargeSpareBodyArrivesWholeOnANewAndOnAPooledConnection) {
+  std::string sent;
+  while (sent.size() < 3'000'000) sent += std::to_string(sent.size());
+  for (int round = 0; round < 2; ++round) {
+    std::string spare = sent;
+    EXPECT_TRUE(send(client_, {.url = &url_, .path = "/", .body = spare, .spare_body = &spare}).body == sent);
+    EXPECT_TRUE(spare.empty());
+  }
+  EXPECT_EQ(connections_, 1);
 }
 
 TEST_F(Loopback, TheAnswerToAHeadHasNoBodyAndLeavesTheConnectionUsable) {

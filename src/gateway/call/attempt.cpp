@@ -103,7 +103,8 @@ void Attempt::send(bool new_connection) {
                                  .headers = headers,
                                  .body = outgoing,
                                  .connect_timeout = upstream_.timeouts.connect,
-                                 .new_connection = new_connection},
+                                 .new_connection = new_connection,
+                                 .spare_body = &outgoing},
                                 *this);
 }
 

@@ -10,7 +10,7 @@
 namespace tokenweir {
 
 namespace reuse {
-class Shortcut;
+class Shortcut;  // NOLINT(cppcoreguidelines-virtual-class-destructor): it is final.
 }
 
 // The client's connection owns it, and the context while it goes on without one. Other threads hold it only

@@ -27,7 +27,7 @@ Refusal tool_not_allowed(std::string_view name) {
                                  printable(name))};
 }
 
-std::string fingerprint(std::initializer_list<std::string_view> parts) {
+std::string digest_name(std::initializer_list<std::string_view> parts) {
   std::string joined;
   for (const std::string_view part : parts) {
     append_number(joined, part.size());

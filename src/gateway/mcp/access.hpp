@@ -18,6 +18,6 @@ const Tool* find_allowed_tool(const McpServer& server, const Key& key, std::stri
 Refusal tool_not_allowed(std::string_view name);
 
 // 32 hexadecimal digits that stand for these parts in this order.
-std::string fingerprint(std::initializer_list<std::string_view> parts);
+std::string digest_name(std::initializer_list<std::string_view> parts);
 
 }  // namespace tokenweir::mcp

@@ -43,7 +43,7 @@ std::optional<Refusal> check_showable(const Arguments& arguments) {
 ApprovalGate::ApprovalGate(Visit& visit)
     : visit_{visit},
       place_{std::string{approval_rack}, visit.record.tenant,
-             fingerprint({visit.record.project, visit.record.key, visit.record.user, visit.record.tool,
+             digest_name({visit.record.project, visit.record.key, visit.record.user, visit.record.tool,
                           hex(visit.message().arguments->digest)})} {}
 
 void ApprovalGate::look(Cleared next) {

@@ -51,9 +51,9 @@ FirstResult not_kept(NanoUsd cost) {
 Operation::Operation(Visit& visit, std::string_view id)
     : visit_{visit},
       key_{"operation", visit.record.tenant,
-           fingerprint({visit.record.tenant, visit.record.project, visit.record.key, visit.record.user, id,
+           digest_name({visit.record.tenant, visit.record.project, visit.record.key, visit.record.user, id,
                         visit.message().round})},
-      call_{fingerprint({visit.record.tool, hex(visit.message().arguments->digest)})} {}
+      call_{digest_name({visit.record.tool, hex(visit.message().arguments->digest)})} {}
 
 void Operation::look(Cleared next) {
   visit_.shelf().get(

@@ -14,7 +14,7 @@ constexpr Duration between_renewals = 10min;
 constexpr ShelfRoom room{.per_tenant = mebibytes(4), .in_all = mebibytes(256), .evicts = true};
 
 ShelfKey key_of(const Visit& visit) {
-  return {"session", visit.record.tenant, fingerprint({visit.server->name, visit.session})};
+  return {"session", visit.record.tenant, digest_name({visit.server->name, visit.session})};
 }
 
 // The value is the format's number, and there is nothing else to keep.

@@ -42,7 +42,7 @@ Visit::Visit(Context& on, Board& shared_board, net::Exchange& exchange, Arrival 
 Shelf& Visit::shelf() const { return context.shared.store.shelf(); }
 
 std::string Visit::name_of_request(std::string_view request) const {
-  return fingerprint({record.tenant, server->name, session, request});
+  return digest_name({record.tenant, server->name, session, request});
 }
 
 Ticket Visit::light_ticket() {

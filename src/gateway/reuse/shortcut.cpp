@@ -71,10 +71,27 @@ void Shortcut::board() {
 }
 
 void Shortcut::join(std::shared_ptr<Flight> flight) {
-  if (has_key() && flight->fingerprint != keys_.fingerprint) return call_.refuse(key_reused());
+  if (has_key() && flight->fingerprint != keys_.fingerprint) return ask_whose_key();
   if (flight->seats() >= most_duplicates) return call_.refuse(too_many_duplicates(call_.record.tenant));
   seat_.emplace(std::move(flight), call_.resume_at(*this, &Shortcut::on_news));
   on_news();
+}
+
+// The other request may itself be about to learn from the store that the key is this one's.
+void Shortcut::ask_whose_key() {
+  if (std::exchange(has_asked_, true)) return call_.refuse(key_reused());
+  search_.start(place_of(call_.record, keys_), keys_.fingerprint, Search::Manner::await,
+                [this](const Search::Result& result) {
+                  if (const auto refusal = refusal_after(result)) return call_.refuse(*refusal);
+                  result.answer ? replay(result.answer, false) : board();
+                });
+}
+
+std::optional<Refusal> Shortcut::refusal_after(const Search::Result& result) const {
+  if (!has_key()) return std::nullopt;
+  if (result.is_other_request || (result.answer && result.answer->fingerprint != keys_.fingerprint))
+    return key_reused();
+  return result.has_failed ? std::optional{key_unchecked()} : std::nullopt;
 }
 
 void Shortcut::on_news() {
@@ -92,10 +109,7 @@ void Shortcut::on_news() {
 }
 
 void Shortcut::on_searched(Search::Result result) {
-  if (has_key() &&
-      (result.is_other_request || (result.answer && result.answer->fingerprint != keys_.fingerprint)))
-    return call_.refuse(key_reused());
-  if (has_key() && result.has_failed) return call_.refuse(key_unchecked());
+  if (const auto refusal = refusal_after(result)) return call_.refuse(*refusal);
   if (!result.answer) {
     lead_->hold(std::move(result.marker));
     return visit_cache();

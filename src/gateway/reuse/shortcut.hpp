@@ -32,6 +32,8 @@ class Shortcut final : private Tee::Owner, private Grace::Owner {
  private:
   void board();
   void join(std::shared_ptr<Flight> flight);
+  void ask_whose_key();
+  std::optional<Refusal> refusal_after(const Search::Result& result) const;
   void on_news();
   void on_searched(Search::Result result);
   void replay(const SharedAnswer& answer, bool is_failure);
@@ -63,6 +65,7 @@ class Shortcut final : private Tee::Owner, private Grace::Owner {
   std::optional<Tee> tee_;
   Grace grace_{call_, *this};
   Instant expected_back_;
+  bool has_asked_ = false;
 };
 
 }  // namespace tokenweir::reuse

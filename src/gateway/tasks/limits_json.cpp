@@ -14,14 +14,6 @@ void add_amount(JsonObject& json, std::string_view name, Meter meter, std::int64
   }
 }
 
-void add_text_or_null(JsonObject& json, std::string_view name, std::string_view text) {
-  if (text.empty()) {
-    json.raw(name, "null");
-  } else {
-    json.text(name, text);
-  }
-}
-
 void append_limit(std::string& out, const CounterView& view) {
   const Counter& counter = view.counter;
   const Limit& limit = counter.limit();
@@ -29,8 +21,8 @@ void append_limit(std::string& out, const CounterView& view) {
   json.text("scope", name_of(view.owner.scope))
       .text("name", view.owner.name)
       .text("meter", name_of(limit.meter));
-  add_text_or_null(json, "period", name_of(limit.period));
-  add_text_or_null(json, "model", view.owner.model);
+  json.text_or_null("period", name_of(limit.period));
+  json.text_or_null("model", view.owner.model);
   json.text("shape", name_of(limit.shape)).text("mode", limit.shadow ? "shadow" : "enforce");
   add_amount(json, "limit", limit.meter, limit.capacity);
   if (limit.shape == Shape::bucket) add_amount(json, "rate", limit.meter, limit.amount);
@@ -38,7 +30,7 @@ void append_limit(std::string& out, const CounterView& view) {
   add_amount(json, "held", limit.meter, counter.held());
   add_amount(json, "remaining", limit.meter, std::max<std::int64_t>(0, counter.remaining()));
   const auto reset = counter.reset_after();
-  add_text_or_null(json, "resets_at", reset ? time_text(counter.updated() + *reset) : "");
+  json.text_or_null("resets_at", reset ? time_text(counter.updated() + *reset) : "");
   json.close();
 }
 

@@ -1,4 +1,4 @@
-// Reads a JSON object into values that know where they lie in the text. The only user of simdjson.
+// Reads a JSON object into values that know where they lie in the text.
 #pragma once
 
 #include <cstdint>

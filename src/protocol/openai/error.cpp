@@ -14,21 +14,13 @@ std::string_view type_of(ErrorCode code) {
   return status >= 500 ? "server_error" : "invalid_request_error";
 }
 
-void add_text_or_null(JsonObject& object, std::string_view name, std::string_view value) {
-  if (value.empty()) {
-    object.raw(name, "null");
-  } else {
-    object.text(name, value);
-  }
-}
-
 }  // namespace
 
 std::string error_body(const Refusal& refusal) {
   std::string out = R"({"error":)";
   JsonObject error{out};
   error.text("message", refusal.message).text("type", type_of(refusal.code));
-  add_text_or_null(error, "param", refusal.param);
+  error.text_or_null("param", refusal.param);
   error.text("code", name_of(refusal.code));
   if (refusal.limit) error.raw("limit", limit_object(*refusal.limit));
   error.close();
@@ -40,7 +32,7 @@ std::string limit_object(const LimitName& limit) {
   std::string out;
   JsonObject object{out};
   object.text("scope", limit.scope).text("name", limit.name).text("meter", limit.meter);
-  add_text_or_null(object, "period", limit.period);
+  object.text_or_null("period", limit.period);
   object.text_if_any("model", limit.model).close();
   return out;
 }

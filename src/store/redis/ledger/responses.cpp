@@ -11,10 +11,6 @@ std::string key_of(const Keys& keys, const ResponseKey& key) {
   return keys.of(key.tenant, "response:" + key.id);
 }
 
-std::optional<StoredResponse> unless_expired(std::optional<StoredResponse> response, Time now) {
-  return response && response->time + response_lifetime > now ? std::move(response) : std::nullopt;
-}
-
 }  // namespace
 
 Words command_to_store(const Keys& keys, const StoredResponse& response, Time now) {
