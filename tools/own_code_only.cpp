@@ -1,5 +1,5 @@
-// A clang-tidy plugin that keeps the checks' matchers out of system headers. Findings there are dropped anyway,
-// and looking for them takes most of the linter's time.
+// A clang-tidy plugin that keeps the checks' matchers out of system headers. Findings there are dropped
+// anyway, and looking for them takes most of the linter's time.
 #include <vector>
 
 #include <clang-tidy/ClangTidyCheck.h>

@@ -59,7 +59,7 @@ def stamp_of(source: Path) -> Path:
 @functools.cache
 def units() -> dict[Path, tuple[Path, list[str]]]:
     """For each source, the unit that the build compiles it in, and that one's flags."""
-    found = {}
+    found: dict[Path, tuple[Path, list[str]]] = {}
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
         unit, words = Path(entry["file"]), shlex.split(PRECOMPILED.sub("", entry["command"]))
         is_joined = unit.parent.name == "Unity"

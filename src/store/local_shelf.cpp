@@ -151,8 +151,7 @@ void LocalShelf::list(std::string rack, std::optional<std::string> tenant, std::
     std::vector<Shelved> found;
     for (ShelfItem& item : items) {
       if (!item.value && !fill(item)) return tell(kept, std::nullopt);
-      found.push_back(shelved(std::move(item)));
-      item.value.reset();
+      found.push_back(shelved(std::exchange(item, {})));
     }
     tell(kept, std::move(found));
   });

@@ -49,7 +49,7 @@ def test_the_upstream_gets_the_clients_own_bytes_and_a_cap(rig: Rig):
         b' "temperature":0.10, "seed":123456789012345678901234567890, "new_field":{"a":[1e3,null]},'
         b' "tools":[{"type":"function","function":{"name":"f","parameters":{"max_tokens":9}}}] }'
     )
-    reply = rig.gateway(mock).post(CHAT, body).ok()
+    reply = rig.gateway(mock, upstream={"cache_salt": False}).post(CHAT, body).ok()
     (sent,) = mock.exchanges
     cap = b',"max_tokens":%b' % reply.headers["x-tokenweir-max-output"].encode()
     assert (sent.path, sent.body.replace(cap, b"", 1)) == (CHAT, body)

@@ -93,17 +93,17 @@ const char* status_of(const Overlay& overlay, const Found& found, const Key* key
 Object describe(const Overlay& overlay, const Found& found) {
   const auto resolved = resolve(overlay, found);
   const Key* key = resolved.value ? resolved.value->get() : nullptr;
-  const bool is_own = found.written == nullptr;
+  const KeyRecord* own = found.written == nullptr ? found.record : nullptr;
   return found.details()
       .set_text("tenant", found.tenant)
       .set_text("project", key == nullptr ? "" : key->project)
       .set_text("user", key == nullptr ? "" : key->user)
       .set_text("status", status_of(overlay, found, key))
       .set_text("hint", found.record == nullptr ? "" : found.record->hint)
-      .set_text("created_at", is_own ? time_text(found.record->created) : "")
+      .set_text("created_at", own != nullptr ? time_text(own->created) : "")
       .set_text("expires", key != nullptr && key->expires ? time_text(*key->expires) : "")
       .set_text("problem", resolved.fault.cause)
-      .set("settings", is_own ? found.record->settings : "null");
+      .set("settings", own != nullptr ? own->settings : "null");
 }
 
 Object describe(AdminRequest& request, const std::string& id) {

@@ -25,7 +25,7 @@ Stop Itinerary::next(Closures closures) const {
     absl::InlinedVector<Rank, 8> ranks;
     for (std::size_t replica = 0; replica < model.upstream->replicas.size(); ++replica) {
       const auto closure = only_replica_.value_or(replica) == replica ? closures(*model.upstream, replica)
-                                                                       : Closure{Duration::max()};
+                                                                      : Closure{Duration::max()};
       ranks.emplace_back(standing_of(model, replica, closure), closure ? closure->wait : Duration{});
     }
     const auto [least, most] = std::ranges::minmax(ranks);

@@ -43,8 +43,7 @@ class Itinerary {
     std::size_t replica;
   };
 
-  Standing standing_of(const Model& model, std::size_t replica,
-                       const std::optional<Closure>& closure) const;
+  Standing standing_of(const Model& model, std::size_t replica, const std::optional<Closure>& closure) const;
 
   const Model* first_ = nullptr;
   std::optional<std::size_t> only_replica_;

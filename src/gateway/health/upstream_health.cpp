@@ -52,14 +52,14 @@ Breaker* UpstreamHealth::find_locked(const Upstream& upstream, std::size_t repli
 }
 
 std::optional<Closure> UpstreamHealth::closure(const Upstream& upstream, std::size_t replica,
-                                                 std::string_view tenant) {
+                                               std::string_view tenant) {
   if (is_calm()) return std::nullopt;
   const std::lock_guard lock{mutex_};
   return closure_of(find_locked(upstream, replica), tenant, instant_now());
 }
 
 std::optional<Closure> UpstreamHealth::pass(const Upstream& upstream, std::size_t replica,
-                                             std::string_view tenant) {
+                                            std::string_view tenant) {
   if (is_calm() || !upstream.breaker) return std::nullopt;
   const std::lock_guard lock{mutex_};
   const Instant now = instant_now();

@@ -41,8 +41,8 @@ Visit::Visit(Context& on, Board& shared_board, net::Exchange& exchange, Arrival 
 
 Shelf& Visit::shelf() const { return context.shared.store.shelf(); }
 
-std::string Visit::name_of_request(std::string_view request) const {
-  return digest_name({record.tenant, server->name, session, request});
+std::string Visit::name_of_request(std::string_view id) const {
+  return digest_name({record.tenant, server->name, session, id});
 }
 
 Ticket Visit::light_ticket() {

@@ -36,7 +36,8 @@ void Flights::erase_locked(const Place& place, Entries& entries, Test is_over) {
   });
   if (freed == Bytes{0}) return;
   lingering_ -= freed;
-  if ((by_tenant_[place.tenant] -= freed) == Bytes{0}) by_tenant_.erase(place.tenant);
+  const Bytes left = by_tenant_[place.tenant] -= freed;
+  if (left == Bytes{0}) by_tenant_.erase(place.tenant);
 }
 
 Boarding Flights::board(const Place& place, const Digest& fingerprint, Instant now) {

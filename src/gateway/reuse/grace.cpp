@@ -45,6 +45,7 @@ void Grace::review() {
   call_.context.shared.store.shelf().get(demand_key(*shared_as_), call_.resume_at(*this, &Grace::on_demand));
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): `resume_at` takes a step of this form.
 void Grace::on_demand(ShelfAnswer answer) {
   is_asking_ = false;
   if (!is_on_) return;

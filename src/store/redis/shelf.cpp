@@ -32,7 +32,7 @@ Shelved shelved(const std::string& rack, const std::string& tenant, Reply& found
 // Answers with what `find` returns, or with nothing if the store fails.
 template <class Answer, class Find>
 Later<bool> errand_for(Later<std::optional<Answer>> later, Find find) {
-  return [kept = std::move(later), find](bool is_up) mutable {
+  return [kept = std::move(later), find = std::move(find)](bool is_up) mutable {
     std::optional<Answer> answer;
     try {
       if (is_up) answer = find();

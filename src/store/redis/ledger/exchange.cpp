@@ -183,6 +183,21 @@ std::vector<Exchange::Outgoing> Exchange::take_messages(Time now, Words& unliste
   return messages;
 }
 
+namespace {
+
+Job::End end_of_job(const Lane::Flight& flight, std::size_t index, const Answer& answer,
+                    const Membership& membership, Time now) {
+  const Job& job = flight.jobs[index];
+  const std::int64_t verdict = answer.verdicts[index];
+  Job::End end{verdict < 0 ? Job::Result::refused : Job::Result::done, now};
+  if (verdict > 0) end.shadow = flight.reported.at(verdict - 1).first;
+  const bool was_first = answer.once_by == membership.run() && answer.once_at >= job.first_sent;
+  if (!job.once.empty() && !was_first) end.result = Job::Result::repeated;
+  return end;
+}
+
+}  // namespace
+
 Entries Exchange::receive(Lane& lane, Answer answer, Time now) {
   // It stays in place until its jobs have ended, so that the lane is not woken or forgotten before.
   Lane::Flight& flight = *lane.flight;
@@ -213,14 +228,8 @@ Entries Exchange::receive(Lane& lane, Answer answer, Time now) {
 
   for (std::size_t index = 0; index < flight.jobs.size(); ++index) {
     Job& job = flight.jobs[index];
-    Job::End end{Job::Result::failed, now};
-    if (is_answered) {
-      const std::int64_t verdict = answer.verdicts[index];
-      end.result = verdict < 0 ? Job::Result::refused : Job::Result::done;
-      if (verdict > 0) end.shadow = flight.reported.at(verdict - 1).first;
-      const bool was_first = answer.once_by == membership_.run() && answer.once_at >= job.first_sent;
-      if (!job.once.empty() && !was_first) end.result = Job::Result::repeated;
-    }
+    const Job::End end = is_answered ? end_of_job(flight, index, answer, membership_, now)
+                                     : Job::End{Job::Result::failed, now};
     if (end.result == Job::Result::done) {
       for (const Part& part : job.parts) part.mirror->held += part.amount;
     }

@@ -75,7 +75,7 @@ class LuaReader {
   Plain take() {
     Plain value{};
     if (const std::string_view bytes = skip(sizeof value); bytes.size() == sizeof value) {
-      std::memcpy(&value, bytes.data(), sizeof value);
+      std::memcpy(&value, bytes.data(), bytes.size());
     }
     return value;
   }
