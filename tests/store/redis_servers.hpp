@@ -53,6 +53,7 @@ class TestServer {
   ~TestServer() { kill(); }
 
   void start() {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): no test changes it.
     const char* chosen = std::getenv("TOKENWEIR_REDIS_SERVER");
     Words words{chosen != nullptr ? chosen : "redis-server", "--port", std::to_string(port())};
     words.insert(words.end(),

@@ -269,7 +269,8 @@ class SeededUsage : public Usage {
   static bool matches(const UsageRecord& record, const UsageQuery& query) {
     for (const auto& [dimension, wanted] : query.filters) {
       const std::string value = value_of(record, dimension);
-      if (value != wanted && !(dimension == Dimension::task && wanted == "a" && value == "a/b")) return false;
+      const bool is_child = dimension == Dimension::task && wanted == "a" && value == "a/b";
+      if (value != wanted && !is_child) return false;
     }
     return record.time >= query.from.value_or(Time{}) && record.time < query.to.value_or(never) &&
            std::ranges::none_of(query.having, [&](Dimension each) { return value_of(record, each).empty(); });

@@ -222,7 +222,7 @@ Document::Document(std::string& text) { read(text, true); }
 
 Document::Document(std::string_view text) {
   if (workspace.has_read(text)) {
-    root_ = {text.data(), workspace.nodes.data()};
+    root_ = {workspace.reread->data(), workspace.nodes.data()};
     return;
   }
   workspace.copy.reserve(text.size() + json_padding);
