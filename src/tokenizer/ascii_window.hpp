@@ -28,10 +28,11 @@ struct AsciiWindow {
   // Requires a text of at least `size` bytes.
   template <Instructions instructions>
   [[gnu::always_inline]] static AsciiWindow of(std::string_view text) {
+    const char* bytes = text.data();
 #ifdef __x86_64__
-    if constexpr (instructions == Instructions::avx2) return of_vectors(text.data());
+    if constexpr (instructions == Instructions::avx2) return of_vectors(bytes);
 #endif
-    return sorted<between_in_words>(text.data());
+    return sorted<between_in_words>(bytes);
   }
 
   Places upper, lower, digit, newline, blank, symbol;  // The kinds.
