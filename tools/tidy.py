@@ -23,6 +23,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "tokenw
 TIDY = "clang-tidy-19"
 PLUGIN = BUILD / "tools" / "libown_code_only.so"
 SETTINGS = [".clang-tidy", "tests/.clang-tidy", "cmake/layers.cmake", "CMakePresets.json"]
+SETTINGS += ["tools/tidy.py", "tools/own_code_only.cpp"]
 
 OWN_INCLUDE = re.compile(rb'^#include "([^"]+)"', re.MULTILINE)
 FINDING = re.compile(r"^(/.+?):\d+:\d+: error: ", re.MULTILINE)
@@ -82,7 +83,7 @@ def lint(batch: list[Path]) -> subprocess.CompletedProcess[str]:
         # Under this name, the static analyzer treats the included files as its own.
         unit = Path(folder) / "UnifiedSource.cpp"
         unit.write_text("".join(f'#include "{source}"  // NOLINT\n' for source in batch))
-        options = ["--quiet", f"--header-filter=^{re.escape(str(ROOT))}/(src|tests|bench)/"]
+        options = ["--quiet", f"--header-filter=^{re.escape(str(ROOT))}/(src|tests|bench|tools)/"]
         options += [f"--load={PLUGIN}", "--checks=tokenweir-own-code-only"]
         # Following calls deeply takes it four times as long.
         options += [
