@@ -9,18 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from bench.load import CHAT, KEY, SMALL, chat, config_for, paying_tenant, wrk
+from bench.crowd import Crowd, numbered_tenants
+from bench.load import config_for
 from bench.report import Row
 from bench.servers import Server, fake_engine, gateway, running, scratch
 from bench.turns import Costs, ratio_row, take_turns
 
 ROUNDS = 3
-SECONDS = 2
 TARGET = 3.0
 # With so many tenants, hardly any two requests share a script call.
 FEW, MANY = 1_000, 100_000
 GROWTH_TARGET = 1.2
-WARM_UP_SECONDS = 600  # At most.
 
 
 @contextmanager
@@ -46,37 +45,8 @@ def config_with(tenants: int, engine: Server, every_limit: bool) -> dict[str, An
         limits = config["tiers"]["paid"]["limits"]
         usual = {meter: limits[meter] for meter in ("requests", "output_tokens")}
         config["tiers"]["paid"] = {"limits": usual | {"spend": "$100000/month"}}
-    config["tenants"] = {f"t{number}": paying_tenant(f"{KEY}-{number}") for number in range(tenants)}
+    config["tenants"] = numbered_tenants(tenants)
     return config
-
-
-class Load:
-    """Takes a gateway's tenants in turn."""
-
-    def __init__(self, server: Server, tenants: int) -> None:
-        self._server, self._tenants = server, tenants
-        self._served = 0
-
-    def __call__(self) -> int:
-        script = f"""
-            local number = {self._served}
-            function request()
-              number = (number + 1) % {self._tenants}
-              local headers = {{["Content-Type"] = "application/json"}}
-              headers.Authorization = "Bearer {KEY}-" .. number
-              return wrk.format("POST", nil, headers, [==[{chat(SMALL)}]==])
-            end
-        """
-        served = wrk(self._server.url(CHAT), script, 32, SECONDS)
-        self._served += served
-        return served
-
-    def meet_every_tenant(self) -> None:
-        deadline = time.monotonic() + WARM_UP_SECONDS
-        while self._served < self._tenants:
-            if time.monotonic() > deadline:
-                raise RuntimeError(f"only {self._served} of {self._tenants} tenants were served in time")
-            self()
 
 
 def compare(populations: list[int], every_limit: bool) -> tuple[list[Row], list[Costs]]:
@@ -92,9 +62,9 @@ def compare(populations: list[int], every_limit: bool) -> tuple[list[Row], list[
             replica = servers.enter_context(gateway(folder / f"replica-{tenants}", config | shared))
             stores.append(store)
             for server in (alone, replace(replica, helpers=(store.pid,))):
-                load = Load(server, tenants)
-                load.meet_every_tenant()
-                subjects.append((server, load))
+                crowd = Crowd(server, tenants)
+                crowd.warm_up()
+                subjects.append((server, crowd.send))
         before = [store.cpu_seconds() for store in stores]
         costs = take_turns(subjects, ROUNDS)
         in_stores = [store.cpu_seconds() - then for store, then in zip(stores, before, strict=True)]

@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from bench.load import CHAT, KEY, SMALL, chat, config_for, paying_tenant, wrk
+from bench.crowd import Crowd, numbered_tenants
+from bench.load import config_for
 from bench.report import Row
 from bench.servers import Server, admin, fake_engine, gateway, scratch
 from bench.turns import ratio_row, take_turns
@@ -11,45 +12,12 @@ from bench.turns import ratio_row, take_turns
 FEW, MANY = 10, 100_000
 TARGET = 1.2
 ROUNDS = 5
-SECONDS = 2
-CONNECTIONS = 32
 # It shares no factor with either count, so every tenant has its turn, but not in the order of the file.
 STRIDE = 7919
 
 
 def config_with(tenants: int, engine: Server) -> dict[str, Any]:
-    listed = {f"t{number}": paying_tenant(f"{KEY}-{number}") for number in range(tenants)}
-    return config_for(engine, 1) | {"tenants": listed}
-
-
-class Crowd:
-    """Sends each request as another tenant."""
-
-    def __init__(self, server: Server, tenants: int) -> None:
-        self._server, self._tenants = server, tenants
-        self._answered = 0
-
-    def send(self) -> int:
-        script = f"""
-            wrk.method = "POST"
-            wrk.headers["Content-Type"] = "application/json"
-            wrk.body = [==[{chat(SMALL)}]==]
-            local sent = {self._answered}
-            function request()
-              sent = sent + 1
-              wrk.headers["Authorization"] = "Bearer {KEY}-" .. sent * {STRIDE} % {self._tenants}
-              return wrk.format()
-            end
-        """
-        answered = wrk(self._server.url(CHAT), script, CONNECTIONS, SECONDS)
-        self._answered += answered
-        return answered
-
-    def warm_up(self) -> None:
-        """A tenant's first request makes its counters, which is no part of the steady cost."""
-        while self._answered < self._tenants:
-            if not self.send():
-                raise RuntimeError("no request was answered")
+    return config_for(engine, 1) | {"tenants": numbered_tenants(tenants)}
 
 
 def tenants_served(folder: Path) -> int:
@@ -63,7 +31,7 @@ def run() -> list[Row]:
         gateway(folder / "many", config_with(MANY, engine)) as large,
         gateway(folder / "few", config_with(FEW, engine)) as small,
     ):
-        crowds = {large: Crowd(large, MANY), small: Crowd(small, FEW)}
+        crowds = {large: Crowd(large, MANY, STRIDE), small: Crowd(small, FEW, STRIDE)}
         for crowd in crowds.values():
             crowd.warm_up()
         many, few = take_turns([(server, crowd.send) for server, crowd in crowds.items()], ROUNDS)
